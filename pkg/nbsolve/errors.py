@@ -1,0 +1,43 @@
+"""Every error that nbsolve raises on purpose. Each message is one line that a user can act on.
+
+NbsolveError
+├── UsageError      a wrong option, path or setting
+├── Conflict        a file or cell changed since it was read
+├── ModelError      the model could not be reached, or its reply cannot be used
+├── SandboxError    the sandbox could not start
+├── ToolError       an action of the model's was refused; the model is told why
+├── OutOfBudget
+└── Cancelled
+"""
+
+
+class NbsolveError(Exception):
+    pass
+
+
+class UsageError(NbsolveError):
+    pass
+
+
+class Conflict(NbsolveError):
+    pass
+
+
+class ModelError(NbsolveError):
+    pass
+
+
+class SandboxError(NbsolveError):
+    pass
+
+
+class ToolError(NbsolveError):
+    pass
+
+
+class OutOfBudget(NbsolveError):
+    pass
+
+
+class Cancelled(NbsolveError):
+    pass

@@ -1,0 +1,1 @@
+"""Ways to come by candidates, and the one search that checks them."""

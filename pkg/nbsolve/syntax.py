@@ -1,0 +1,41 @@
+"""Reads a cell as Python without moving any of its code."""
+
+import ast
+import re
+
+MAGIC = "__magic__"  # the function that stands in for a line of IPython syntax
+
+_WRAPPER = re.compile(r"\A\s*%%(?:time|timeit|capture|prun)\b.*")
+_TIMED = re.compile(r"\s*(%time(?:it)?\s+(?:-[nrp]\s*\d+\s+|-[oqtc]\s+)*)\S")
+_IPYTHON = re.compile(r"\s*(?:[%!?]|[\w, ]+=\s*[%!]|[\w.*]+\?{1,2}\s*$)")
+
+
+def lines_of(source: str) -> list[str]:
+    """Lines with their ends, numbered as Python numbers them: `str.splitlines` also splits at form feeds."""
+    return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", source)
+
+
+def as_python(source: str) -> str:
+    """The cell with its magics and shell escapes masked. All Python code keeps its line and column."""
+    lines = lines_of(_WRAPPER.sub(lambda header: "\n" * header[0].count("\n"), source))
+    while True:
+        # Only the parser knows whether a `%` begins a magic, continues an expression or is in a string.
+        try:
+            ast.parse("".join(lines))
+        except SyntaxError as error:
+            index = (error.lineno or 0) - 1
+            if 0 <= index < len(lines) and _IPYTHON.match(lines[index]):
+                lines[index] = _masked(lines[index])
+                continue
+        return "".join(lines)
+
+
+def parse(source: str) -> ast.Module:
+    """The syntax tree of a cell or a file. Raises SyntaxError."""
+    return ast.parse(as_python(source))
+
+
+def _masked(line: str) -> str:
+    if timed := _TIMED.match(line):
+        return line[: timed.start(1)] + "0;".ljust(len(timed[1])) + line[timed.end(1) :]
+    return line.replace(line.strip(), f"{MAGIC}({line.strip()!r})", 1)
