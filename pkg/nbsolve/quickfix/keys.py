@@ -1,0 +1,94 @@
+"""Near-miss columns, index labels and dict keys."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from nbsolve.quickfix.code import Fix, root_of
+from nbsolve.quickfix.failure import Failure, causes_of, message_of
+from nbsolve.quickfix.spelling import near_misses
+from nbsolve.quickfix.values import is_a, is_frame, is_series, labels
+
+_ABOUT_COLUMNS = re.compile(
+    r"Could not interpret (?:value|input)|not the name of a column|Missing column|Usecols do not match"
+)
+_QUOTED = re.compile(r"'([^']+)'|\"([^\"]+)\"|`([^`]+)`|Column not found: (.+)")
+
+
+def misspelt_keys(failure: Failure) -> Iterator[Fix]:
+    code = failure.code
+    for key in missing_keys(failure.error):
+        literals = code.strings(key, failure.statement)
+        sites = [site for site in literals if failure.node in (None, *code.ancestors(site))] or literals
+        known = _known_labels(failure)
+        if not sites or key in known:
+            continue
+        roots = {_owner(failure, site) for site in sites}
+        others = [site for site in code.strings(key, code.parents) if _owner(failure, site) in roots]
+        # Where the cell creates the key, other uses can mean that new key.
+        created = any(isinstance(getattr(code.parents[site], "ctx", None), ast.Store) for site in others)
+        sites = [site for site in sites if not _is_assigned(failure, site)] if created else others
+        readings = near_misses(key, known)
+        for right in readings:
+            note = f"`{key}` is not a {known[right]}; `{right}` is"
+            yield code.fix(note, [code.restring(site, right) for site in sites])
+        if readings:
+            return
+
+
+def missing_keys(error: BaseException) -> list[str]:
+    """The text keys that the error can be about: a dict gives the key itself, pandas often a sentence."""
+    if not (isinstance(error, KeyError) or _ABOUT_COLUMNS.search(message_of(error))):
+        return []
+    keys = []
+    for cause in causes_of(error):
+        message = message_of(cause)
+        keys += [message, *("".join(groups) for groups in _QUOTED.findall(message))]
+        lists = [part for part in cause.args if type(part) is list]
+        keys += [key for part in lists for key in part if isinstance(key, str)]
+    return list(dict.fromkeys(filter(None, keys)))
+
+
+def labels_of(owners: Iterable[object]) -> dict[str, str]:
+    """Each label that these values can be indexed by, with what to call it."""
+    known: dict[str, str] = {}
+    for owner in owners:
+        if is_frame(owner):
+            known |= dict.fromkeys(labels(getattr(owner, "columns", None)), "column")
+        elif is_series(owner):
+            known |= dict.fromkeys(labels(getattr(owner, "index", None)), "label")
+        else:
+            known |= dict.fromkeys(labels(owner), "key" if is_a(owner, "dict") else "label")
+    return known
+
+
+def _known_labels(failure: Failure) -> dict[str, str]:
+    """The labels of what was being indexed, as pandas saw it if it can tell, else as the cell names it."""
+    selves = [frame.f_locals.get("self") for frame in failure.inner_frames]
+    tables = [vars(s).get("obj") if is_a(s, "pandas.BaseGroupBy") else s for s in selves]
+    frames = [table for table in tables if is_frame(table) or is_series(table)]
+    indexes = [table for table in tables if is_a(table, "pandas.Index")]
+    if known := labels_of(indexes[-1:] or frames[-1:]):
+        columns = labels_of(frames)
+        return {label: columns.get(label, kind) for label, kind in known.items()}
+    if subscripts := failure.suspects(ast.Subscript):
+        return labels_of(failure.value(node.value) for node in subscripts)
+    return labels_of(filter(is_frame, map(failure.value, failure.nearby(ast.Name))))
+
+
+def _owner(failure: Failure, site: ast.Constant) -> tuple[str, str]:
+    """What a literal is handed to: the variable that it indexes, or the call that takes it."""
+    for node in failure.code.ancestors(site):
+        if isinstance(node, ast.Subscript):
+            return root_of(node), ""
+        if isinstance(node, ast.Call) and site in failure.statement:
+            return root_of(node), ""
+        if isinstance(node, ast.Call | ast.stmt):
+            break
+    return "", f"{site.lineno}:{site.col_offset}"
+
+
+def _is_assigned(failure: Failure, site: ast.Constant) -> bool:
+    target = failure.code.parents[site]
+    stored = isinstance(getattr(target, "ctx", None), ast.Store)
+    return stored and not isinstance(failure.code.parents[target], ast.AugAssign)
