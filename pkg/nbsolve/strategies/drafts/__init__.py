@@ -1,0 +1,6 @@
+"""Asks a small model for new versions of one function, and puts its replies into the file."""
+
+from nbsolve.strategies.drafts.merge import with_function
+from nbsolve.strategies.drafts.prompts import draft_request
+
+__all__ = ["draft_request", "with_function"]

@@ -1,0 +1,92 @@
+"""Slips in whole statements: one too many, one left out, or one in the wrong place."""
+
+import ast
+from collections.abc import Iterator
+
+from nbsolve.strategies.mutations.expressions import symbols
+from nbsolve.strategies.mutations.site import COMMON, LIKELY, RARE, Definition, Edit, Site
+from nbsolve.strategies.mutations.splice import between, exchange
+from nbsolve.syntax import lines_of
+
+_Block = ast.If | ast.For | ast.While
+
+
+def statement_edits(site: Site, node: ast.stmt) -> Iterator[Edit]:
+    yield from _wrong(site, node)
+    if site.begins_line(node) and not site.text(node).startswith("elif"):
+        yield from _excess(site, node)
+        yield from _misplaced(site, node)
+        yield from _missing(site, node)
+
+
+def _wrong(site: Site, node: ast.stmt) -> Iterator[Edit]:
+    start, end = site.span(node)
+    match node:
+        case ast.AugAssign():
+            for symbol, cost in (*symbols(node.op), ("", LIKELY)):
+                yield between(site, node.target, node.value, f"{symbol}=", cost)
+        case ast.Assign(targets=[target]):
+            yield from (between(site, target, node.value, symbol, LIKELY) for symbol in ("+=", "-="))
+            kept = f"({site.text(target)}, {site.text(node.value)})"
+            yield from (Edit(*site.span(node.value), best + kept, RARE) for best in ("max", "min"))
+        case ast.Break() | ast.Continue():
+            yield from (Edit(start, end, word, COMMON) for word in ("break", "continue"))
+        case ast.Expr(value=ast.Call() as call):
+            yield Edit(start, start, "return ", LIKELY)
+            if isinstance(call.func, ast.Attribute):  # the result of `text.strip()` was thrown away
+                yield Edit(start, start, f"{site.text(call.func.value)} = ", LIKELY)
+        case ast.If() if site.text(node).startswith("if"):
+            yield Edit(start, start + len("if"), "while", LIKELY)
+            yield Edit(start, start, "el", LIKELY)
+        case ast.If():
+            yield Edit(start, start + len("el"), "", LIKELY)
+        case ast.While():
+            yield Edit(start, start + len("while"), "if", LIKELY)
+
+
+def _excess(site: Site, node: ast.stmt) -> Iterator[Edit]:
+    if any(isinstance(part, ast.Raise | ast.Assert | Definition) for part in ast.walk(node)):
+        return
+    yield Edit(*site.line_span(node), "", RARE if isinstance(node, _Block) else LIKELY)
+    if isinstance(node, ast.If) and not node.orelse and site.begins_line(node.body[0]):
+        body = "".join(_moved(site, inner, site.indent(node)) for inner in node.body)
+        yield Edit(*site.line_span(node), body, RARE)
+
+
+def _misplaced(site: Site, node: ast.stmt) -> Iterator[Edit]:
+    parent = site.parents[node]
+    block = next(value for _, value in ast.iter_fields(parent) if isinstance(value, list) and node in value)
+    index = block.index(node)
+    before = block[index - 1] if index else None
+    if before in site.parents:
+        yield exchange(site, before, node, LIKELY)
+    if isinstance(before, _Block):
+        yield Edit(*site.line_span(node), _moved(site, node, site.indent(before.body[0])), LIKELY)
+    if isinstance(parent, _Block) and node is block[-1] and before:
+        yield Edit(*site.line_span(node), _moved(site, node, site.indent(parent)), LIKELY)
+
+
+def _missing(site: Site, node: ast.stmt) -> Iterator[Edit]:
+    start, end = site.line_span(node)
+    if isinstance(node, ast.While):  # a loop that never advances
+        tested = (name.id for name in ast.walk(node.test) if isinstance(name, ast.Name))
+        for name in dict.fromkeys(name for name in tested if name in site.variables):
+            for step in ("+= 1", "-= 1"):
+                yield Edit(end, end, f"{site.indent(node.body[0])}{name} {step}{site.newline}", LIKELY)
+    if isinstance(node, ast.If) and isinstance(site.parents[node], ast.For | ast.While):
+        yield Edit(end, end, f"{site.indent(node.body[0])}break{site.newline}", RARE)
+    if isinstance(node, ast.Expr | ast.AugAssign):  # it should depend on a value that nothing reads
+        indent = site.indent(node)
+        body = _moved(site, node, indent + ("\t" if "\t" in indent else "    "))
+        for name in site.unused:
+            for other in site.variables:
+                for symbol in ("==", "!="):
+                    yield Edit(start, end, f"{indent}if {other} {symbol} {name}:{site.newline}{body}", RARE)
+
+
+def _moved(site: Site, node: ast.stmt, indent: str) -> str:
+    """The statement's lines at another depth."""
+    start, end = site.line_span(node)
+    old = site.indent(node)
+    lines = lines_of(site.source[start:end])
+    return "".join(indent + line[len(old) :] if line.startswith(old) else line for line in lines)
