@@ -1,0 +1,71 @@
+"""The warden's life: start the command, watch it, and leave nothing behind."""
+
+import _thread
+import marshal
+import os
+import sys
+import time
+
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_PROCESSES = 1024
+WATCH_SECONDS = 0.1
+
+
+def main() -> None:
+    orders = marshal.loads(_read(int.from_bytes(_read(8))))
+    reporting = _thread.allocate_lock()
+    if sys.platform == "win32":
+        import subprocess
+
+        from .tree import kill_descendants
+
+        _thread.start_new_thread(_watch, (orders, reporting))
+        code = subprocess.call(orders["argv"], env=orders["env"], cwd=orders["cwd"])
+        kill_descendants(os.getpid())
+    else:
+        from .posix import end_tree, spawn, wait
+
+        child = spawn(orders)
+        _thread.start_new_thread(_watch, (orders, reporting))
+        code = wait(child)
+        end_tree(child)
+    with reporting:
+        os._exit(code)
+
+
+def _read(size: int) -> bytes:
+    """Unbuffered, since what follows belongs to the command."""
+    data = b""
+    while len(data) < size:
+        data += os.read(0, size - len(data)) or sys.exit(1)
+    return data
+
+
+def _watch(orders: "dict[str, Any]", reporting: _thread.LockType) -> None:
+    time.sleep(WATCH_SECONDS)  # a short command never pays for psutil
+    import psutil
+
+    from .tree import descendants, holds_more_than, kill_descendants
+
+    reason = ""
+    try:
+        parent = psutil.Process(orders["parent"])
+        while not reason and parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            began = time.thread_time()
+            tree = descendants(os.getpid())
+            if len(tree) > MAX_PROCESSES:
+                reason = f"it started more than {MAX_PROCESSES} processes"
+            elif holds_more_than(orders["memory"], tree):
+                reason = f"it used more than {orders['memory'] >> 20:,} MB of memory"
+            else:  # on a crowded machine, watching takes at most a tenth of a core
+                time.sleep(max(WATCH_SECONDS, 10 * (time.thread_time() - began)))
+    except psutil.NoSuchProcess:
+        pass
+    finally:
+        with reporting:
+            kill_descendants(os.getpid())
+            if reason:
+                os.write(2, f"\nThe sandbox stopped the command: {reason}.\n".encode())

@@ -1,0 +1,81 @@
+"""Starts the command, and reaps its tree, on Linux and macOS."""
+
+import os
+import resource
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_SIGKILL = 9
+
+
+def spawn(orders: "dict[str, Any]") -> int:
+    if sys.platform == "linux":
+        import ctypes
+
+        # Orphans become our children instead of init's, so setsid and double forks stay in the tree.
+        ctypes.CDLL(None).prctl(36, ctypes.c_ulong(1))  # PR_SET_CHILD_SUBREAPER
+    if child := os.fork():
+        return child
+    try:
+        _limit(orders)
+        for descriptor, content in orders.get("files", {}).items():
+            os.dup2(os.memfd_create("sandbox"), descriptor)
+            os.pwrite(descriptor, content, 0)
+        os.chdir(orders["cwd"])
+        os.execvpe(orders["argv"][0], orders["argv"], orders["env"])
+    except BaseException as error:
+        os.write(2, f"sandbox: cannot run {orders['argv'][0]}: {error}\n".encode(errors="replace"))
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _limit(orders: "dict[str, Any]") -> None:
+    import _signal  # type: ignore[import-not-found]  # `signal` brings enum, which doubles the start
+
+    os.setsid()
+    for number in (
+        _signal.SIGPIPE,
+        _signal.SIGXFSZ,
+    ):  # Python ignores these, and a command would inherit that
+        _signal.signal(number, _signal.SIG_DFL)
+    for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, orders["file_size"])):
+        ceiling = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling),) * 2)
+    if os.access("/proc/self/oom_score_adj", os.W_OK):  # if memory runs out first, spare the user's kernel
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+
+
+def wait(child: int) -> int:
+    """The command's exit status, as a shell gives it. Orphans are reaped meanwhile."""
+    while (ended := os.wait())[0] != child:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    return 128 - code if code < 0 else code
+
+
+def end_tree(child: int) -> None:
+    try:  # noqa: SIM105 (contextlib is a slow import)
+        os.killpg(child, _SIGKILL)
+    except OSError:
+        pass
+    try:
+        while True:
+            if not _reap_soon():
+                from .tree import kill_descendants
+
+                kill_descendants(os.getpid())
+    except ChildProcessError:
+        pass
+
+
+def _reap_soon() -> bool:
+    """Whether a child ends by itself within a few milliseconds, as bubblewrap's init does."""
+    import time
+
+    for _ in range(20):
+        if os.waitpid(-1, os.WNOHANG)[0]:
+            return True
+        time.sleep(0.0005)
+    return False
