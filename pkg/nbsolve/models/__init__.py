@@ -53,6 +53,10 @@ def open_model(
         raise UsageError(f"unknown model {name!r}: use none, local, local:HUB_ID or openai-compatible:NAME")
     if endpoint:
         raise UsageError(f"{provider} has no endpoint named {endpoint!r}: use {provider}:{model}")
+    if provider == "openai-compatible":
+        from nbsolve.models.compatible import CompatibleModel
+
+        return CompatibleModel(model, base_url, api_key, overrides)
     if not local_is_installed():
         raise UsageError("the local model is not installed: run pip install 'nbsolve[local]'")
     from nbsolve.models.local.model import LocalModel

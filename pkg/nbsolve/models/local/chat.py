@@ -77,7 +77,7 @@ class Chat:
         return tokens
 
     def respellings(self, token: int) -> dict[int, int | None]:
-        """The tokens that may stand for a prompt's last one once text follows, each with what it leaves owing.
+        """What may stand for a prompt's last token once text follows, each with the token it leaves owing.
 
         "\\n" may grow into "\\n   ", and an indent may give its last space to the next word.
         """

@@ -112,7 +112,7 @@ class Graph:
 
     def model(self) -> onnx.ModelProto:
         shape, value, real = self.shape, helper.make_tensor_value_info, TensorProto.FLOAT
-        caches, cache = range(2 * shape.layers), [1, shape.cache_heads, "capacity", shape.head_size]
+        caches, cache = range(2 * shape.layers), (1, shape.cache_heads, "capacity", shape.head_size)
         inputs = [
             value("embedded", real, [1, "new", shape.width]),
             *(value(name, real, [1, "new", shape.head_size // 2]) for name in ("cos", "sin")),

@@ -97,7 +97,7 @@ def generate(
 
 
 def lookup(tokens: Sequence[int]) -> list[int]:
-    """What followed the longest, then latest, earlier occurrence of the text's end. Longer matches say more."""
+    """What followed the longest earlier match of the text's end: the longer the match, the more of it."""
     text = np.array(tokens)
     ends, length = np.arange(len(text) - 1), 0
     while length <= GUESSES:
