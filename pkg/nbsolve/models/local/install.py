@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nbsolve.errors import ModelError, UsageError
@@ -79,28 +79,36 @@ def _prepare(source: str, work: Path, progress: Progress) -> Path:
     target.mkdir()
     command = [sys.executable, "-P", "-m", f"{__package__}.prepare", source, str(target)]
     status, share = "preparing", None
-    with (
-        log.open("wb") as output,
-        log.open("rb") as lines,
-        subprocess.Popen(
-            command, stdout=output, stderr=subprocess.DEVNULL, env=os.environ | _ENVIRONMENT
-        ) as child,
-    ):
+    with log.open("wb") as output, log.open("rb") as news:
+        child = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | _ENVIRONMENT)
         try:
-            running = True
-            while running:
+            while child.poll() is None:
+                for step in re.findall(rb'(?m)^\["\w+", [\w.-]+\]', news.read()):
+                    status, share = json.loads(step)
                 progress(status, share)
                 time.sleep(TICK)
-                running = child.poll() is None
-                for step in re.findall(rb'(?m)^\[".*\]\r?$', lines.read()):
-                    status, share = json.loads(step)
         finally:
-            child.kill()
+            _stop(child)
     if child.returncode:
-        explained = child.returncode == 1 and status != "preparing"
-        reason = status if explained else f"the converter ended with code {child.returncode} while {status}"
+        last_words = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        reason = last_words if child.returncode == 1 else f"ended with code {child.returncode} while {status}"
         raise ModelError(f"cannot use local:{source}: {reason}")
     for file in target.iterdir():
         with file.open("r+b") as written:
             os.fsync(written.fileno())
     return target
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    """Also remove its unfinished downloads, which the hub's client would never pick up again."""
+    import psutil
+
+    unfinished = []
+    if child.poll() is None:
+        with suppress(psutil.Error):
+            files = psutil.Process(child.pid).open_files()
+            unfinished = [Path(file.path) for file in files if file.path.endswith(".incomplete")]
+        child.kill()
+    child.wait()
+    for file in unfinished:
+        file.unlink(missing_ok=True)

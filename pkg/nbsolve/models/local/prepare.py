@@ -1,6 +1,6 @@
 """The program that downloads and converts a model: `python -m ...prepare SOURCE TARGET`.
 
-It prints a JSON line for each step, `[status, share]`, and if it fails the last is `[reason, null]`.
+It prints a JSON line for each step, `[status, share]`, and if it fails, a last line with the reason.
 """
 
 import json
@@ -77,5 +77,4 @@ if __name__ == "__main__":
     try:
         prepare(sys.argv[1], Path(sys.argv[2]))
     except Exception as error:
-        say(explain(error), None)
-        sys.exit(1)
+        sys.exit(explain(error))
