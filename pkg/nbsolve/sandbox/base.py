@@ -13,6 +13,8 @@ from nbsolve.sandbox.policy import Policy
 from nbsolve.sandbox.process import Completed, Process
 
 Argv = Sequence[str | os.PathLike[str]]
+# A shell finds the program from inside, so a missing one is status 127 under every back end.
+_LAUNCH = ("/bin/sh", "-c", 'exec "$@"', "sandbox") if os.name == "posix" else ()
 _NO_ENV: Mapping[str, str] = MappingProxyType({})
 
 
@@ -33,7 +35,7 @@ class Sandbox(ABC):
         if any("\0" in word for word in (*command, *env, *env.values())):
             raise SandboxError("A command or its environment cannot hold a NUL character")
         orders = {
-            "argv": command,
+            "argv": [*_LAUNCH, *command],
             "env": {**prepare_environment(policy), **env},
             "cwd": str(cwd.resolve()),
             "memory": policy.memory,

@@ -11,47 +11,49 @@ from nbsolve.sandbox import seccomp
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.policy import Policy
 
+_OWN = (Path("/dev"), Path("/proc"))
 _OPTIONS_FD, _FILTER_FD = 100, 101
-# bwrap exits with 1 when the command is missing, which looks like a failed test. A shell says 127.
-_EXEC = ("/bin/sh", "-c", 'exec "$@"', "sandbox")
 
 
 class Bubblewrap(Sandbox):
     name = "bubblewrap"
 
-    def __init__(self) -> None:
+    def __init__(self, *, sized: bool = True) -> None:
+        """Unless `sized`, /dev/shm is left unlimited: older versions of bwrap cannot limit it."""
         program = shutil.which("bwrap")
         if program is None:
             raise SandboxError("bwrap is not installed")
         self._program = str(Path(program).absolute())
+        self._sized = sized
+        self.gaps = () if sized else ("Files in /dev/shm do not count towards the memory limit.",)
         self._filter = seccomp.assemble(seccomp.ALWAYS)
 
     def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
         options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--seccomp", str(_FILTER_FD)]
         options += ["--share-net"] if policy.network else []
-        options += [str(word) for mount in _mounts(policy) for word in mount]
+        options += [str(word) for mount in _mounts(policy, self._sized) for word in mount]
         options += ["--chdir", orders["cwd"]]
         # bwrap itself is not confined, so it must not run under the command's LD_PRELOAD.
         options += [word for pair in orders["env"].items() for word in ("--setenv", *pair)]
         return orders | {
-            "argv": [self._program, "--args", str(_OPTIONS_FD), "--", *_EXEC, *orders["argv"]],
+            "argv": [self._program, "--args", str(_OPTIONS_FD), "--", *orders["argv"]],
             "env": {},
             "files": {_OPTIONS_FD: os.fsencode("\0".join(options) + "\0"), _FILTER_FD: self._filter},
         }
 
 
-def _mounts(policy: Policy) -> Iterator[tuple[object, ...]]:
+def _mounts(policy: Policy, sized: bool) -> Iterator[tuple[object, ...]]:
     view = policy.view
-    covers = [Path("/")]
-    own = [("--proc", "/proc"), ("--dev", "/dev"), ("--tmpfs", "/dev/shm")]
+    covers = [Path("/"), *_OWN]
     rules = dict(view.rules)
     if rules.pop(Path("/"), False):
         yield "--ro-bind", "/", "/"
-    yield from own  # before the rest, since a granted path may lie in /dev/shm
+    yield "--proc", "/proc", "--dev", "/dev"
+    yield *(("--size", policy.memory) if sized else ()), "--tmpfs", "/dev/shm"
     for path, readable in rules.items():
         if readable:
             yield "--ro-bind-try", path, path
-        elif str(path) in ("/proc", "/dev") or not os.path.lexists(path):
+        elif path in _OWN or not os.path.exists(path):  # noqa: PTH110 (Path's raises if access is denied)
             continue
         elif path.is_dir():
             yield "--tmpfs", path
@@ -61,5 +63,5 @@ def _mounts(policy: Policy) -> Iterator[tuple[object, ...]]:
     for link, target in view.links.items():
         yield "--symlink", target, link
     yield "--bind", view.write, view.write
-    for path in (*covers, "/dev", "/proc"):
-        yield "--remount-ro", path
+    for cover in covers:
+        yield "--remount-ro", cover

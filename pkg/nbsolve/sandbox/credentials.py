@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePath
 
@@ -14,8 +15,8 @@ _NAMES = r"""
   | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*)?(?:\.(?:bak|old))? | ssh_host_\w+_key
   | (?!(?:cacert|ca-bundle|cert)\.pem$).+\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|tfvars)
   | .+\.tfstate(?:\.backup)? | (?:kaggle|token)\.json | (?:client_secret|service[_-]?account).*\.json
-  | (?:.*[._-])?(?:secrets?|credentials)\.(?:json|toml|ya?ml|ini|cfg|txt) | \.?api[_-]?keys?(?:\.(?:txt|json))?
-  | jupyter_cookie_secret | stored_tokens
+  | (?:.*[._-])?(?:secrets?|credentials)\.(?:json|toml|ya?ml|ini|cfg|txt)
+  | \.?api[_-]?keys?(?:\.(?:txt|json))? | jupyter_cookie_secret | stored_tokens
 """
 # Names that are innocent anywhere else.
 _IN_FOLDER = {
@@ -50,7 +51,6 @@ def homes() -> set[Path]:
     spellings = ["~"]
     if os.name == "posix":
         import pwd
-        from contextlib import suppress
 
         with suppress(KeyError):  # containers run under ids that have no account
             spellings.append(pwd.getpwuid(os.getuid()).pw_dir)
@@ -61,5 +61,5 @@ def homes() -> set[Path]:
 def settings_folders() -> set[Path]:
     """Folders that are never opened whole, though a path inside one can be."""
     moved = (os.environ.get(f"XDG_{kind}") for kind in ("CONFIG_HOME", "DATA_HOME", "RUNTIME_DIR"))
-    folders = [*_MACHINE, *filter(None, moved), *(home / name for home in homes() for name in _HOME)]
+    folders = [*_MACHINE, *filter(None, moved), *(str(home / name) for home in homes() for name in _HOME)]
     return {Path(os.path.realpath(folder)) for folder in folders}

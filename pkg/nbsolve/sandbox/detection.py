@@ -3,19 +3,23 @@
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from nbsolve.errors import SandboxError, UsageError
 from nbsolve.sandbox.base import Sandbox, Unconfined
 from nbsolve.sandbox.bubblewrap import Bubblewrap
+from nbsolve.sandbox.landlock import Landlock
 from nbsolve.sandbox.policy import Policy
+from nbsolve.sandbox.seatbelt import Seatbelt
 
 # Best first: each back end's platform, and the ways to set it up.
 _BACK_ENDS: dict[str, tuple[str, list[Callable[[], Sandbox]]]] = {
-    "bubblewrap": ("linux", [Bubblewrap]),
+    "bubblewrap": ("linux", [Bubblewrap, partial(Bubblewrap, sized=False)]),
+    "landlock": ("linux", [Landlock, partial(Landlock, brokered=False)]),
+    "sandbox-exec": ("darwin", [Seatbelt]),
 }
-_PROBE = 'echo > inside && ! (read line < "$0") && ! (echo > "$0")'
+_PROBE = 'echo > inside && chmod +x inside && ! (read line < "$0") && ! (echo > "$0")'
 
 
 def detect(name: str | None = None) -> Sandbox:

@@ -36,7 +36,9 @@ def prepare_environment(policy: Policy) -> dict[str, str]:
         shown = (path for path in paths if Path(path).is_absolute() and policy.view.shows(Path(path)))
         return os.pathsep.join(dict.fromkeys(shown))
 
-    tools = (path / name for path in policy.runtime for name in ("bin", "Scripts"))
+    tools = (
+        path if path.name == name else path / name for path in policy.runtime for name in ("bin", "Scripts")
+    )
     found = [str(path) for path in tools if os.path.lexists(path)]
     env["PATH"] = readable([*found, *os.get_exec_path(), *os.defpath.split(os.pathsep)])
     for name in ("LD_LIBRARY_PATH", *_CERTIFICATES):

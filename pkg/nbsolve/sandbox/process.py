@@ -17,6 +17,7 @@ from nbsolve.errors import SandboxError
 
 TICK_SECONDS = 0.1
 KEPT_BYTES = 128 << 10  # of each end of the output
+_PATIENCE_SECONDS = 10
 _BOOT = "import sys; sys.path += sys.argv[1:]; from warden.main import main; main()"
 
 
@@ -68,10 +69,15 @@ class Process:
 
     def kill(self) -> None:
         """End the whole tree, and wait until it is gone. What it wrote can still be read."""
-        from nbsolve.sandbox.warden.tree import kill_descendants
-
+        patience = time.monotonic() + _PATIENCE_SECONDS
         while self.poll() is None:
+            from nbsolve.sandbox.warden.tree import kill_descendants
+
             kill_descendants(self._warden.pid)
+            if (
+                time.monotonic() > patience
+            ):  # the warden is stopped, or waits for a process stuck in the kernel
+                self._warden.kill()
             with suppress(subprocess.TimeoutExpired):
                 self._warden.wait(TICK_SECONDS)
 

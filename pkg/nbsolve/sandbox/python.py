@@ -16,7 +16,7 @@ from nbsolve.errors import UsageError
 from nbsolve.sandbox.credentials import homes, is_secret, settings_folders
 
 _EXECUTABLES = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-_STANDARD_LIBRARY = ("lib*/python3*/os.py", "lib/pypy3*/os.py", "Lib/os.py")
+_STANDARD_LIBRARY = ("lib/python3*/os.py", "lib64/python3*/os.py", "lib/pypy3*/os.py", "Lib/os.py")
 _SITES = ("lib*/py*/*-packages", "local/lib/python3*/*-packages", "Lib/site-packages")
 _FINDERS = ("__editable___*_finder.py", "_editable_impl_*.py")
 
@@ -66,7 +66,7 @@ class Python:
         environment = [prefix] if settings else []
         sites = [path for pattern in _SITES for p in environment for path in p.glob(pattern)]
         if not settings or settings.get("include-system-site-packages", "").lower() == "true":
-            versions = {path.parent.name for path in bases[0].glob(_STANDARD_LIBRARY[0])}
+            versions = {path.parent.name for pattern in _STANDARD_LIBRARY for path in bases[0].glob(pattern)}
             sites += [path for pattern in _SITES for path in bases[0].glob(pattern)]
             sites += [Path(site.getuserbase(), "lib", version, "site-packages") for version in versions]
         return cls._assemble(executable, environment + bases, sites, root)
@@ -130,6 +130,8 @@ def _is_broad(real: Path) -> bool:
 def _is_import_root(path: Path) -> bool:
     real = _real(path)
     if not os.path.exists(real) or _is_broad(real) or is_secret(real):  # noqa: PTH110
+        return False
+    if real.name.startswith(".") and real.parent in homes():
         return False
     if real.is_file():
         return real.suffix in (".zip", ".egg", ".whl", ".py")

@@ -28,8 +28,8 @@ _MACOS = """
     /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer
     /Library/Fonts /Library/Frameworks /Applications/Xcode.app /var/db/dyld /var/db/timezone /var/select
     /var/db/xcode_select_link /opt/homebrew/bin /opt/homebrew/Cellar /opt/homebrew/include /opt/homebrew/lib
-    /opt/homebrew/opt /opt/homebrew/share /opt/homebrew/etc/ca-certificates /opt/homebrew/etc/openssl*/cert.pem
-    /usr/local/Cellar /usr/local/opt
+    /opt/homebrew/opt /opt/homebrew/share /opt/homebrew/etc/ca-certificates
+    /opt/homebrew/etc/openssl*/cert.pem /usr/local/Cellar /usr/local/opt
 """
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,10 +47,12 @@ def build_view(
         raise SandboxError(f"Nothing can be hidden inside the writable folder {write}")
     closed = hidden | settings_folders()
     trusted = [path for path in follow(runtime) if path not in closed]
-    # An environment may be called .env; nothing else with a secret's name can be asked for.
-    trusted = [path for path in trusted if not is_secret(Path(*(p for p in path.parts if p != ".env")))]
-    roots = [path for path in follow(p for p in read if not is_secret(p)) if not is_secret(path)]
-    roots = [path for path in roots if path not in closed and not path.is_relative_to(private)]
+    roots = [
+        path
+        for path in follow(path for path in read if not is_secret(path))
+        if (path.is_file() or path.is_dir())
+        and not (is_secret(path) or path in closed or any(map(path.is_relative_to, (private, *hidden))))
+    ]
 
     rules = dict.fromkeys(_dotfiles([*roots, *trusted]), False)
     rules |= dict.fromkeys([*follow(system), *trusted, *roots], True)
@@ -72,8 +75,9 @@ def _allows(rules: Mapping[Path, bool], path: Path) -> bool:
 def _dotfiles(granted: list[Path]) -> Iterator[Path]:
     """Any program may keep a token in its dotfile, so granting a home folder grants none of them."""
     for home in homes():
-        if any(home.is_relative_to(path) for path in granted):
-            yield from map(_real, home.glob(".*"))
+        whole = any(home.is_relative_to(path) for path in granted)
+        with suppress(OSError):  # a secret may be a link into a granted folder, such as one of dotfiles
+            yield from (_real(path) for path in home.glob(".*") if whole or is_secret(path.name))
 
 
 def _environment_secrets(runtime: list[Path]) -> Iterator[Path]:

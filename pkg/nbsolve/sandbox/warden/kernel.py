@@ -5,8 +5,6 @@ import os
 
 from .syscalls import numbers
 
-SET_PDEATHSIG, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 36, 38
-
 
 class Kernel:
     def __init__(self) -> None:

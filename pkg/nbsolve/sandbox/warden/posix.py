@@ -1,14 +1,17 @@
 """Starts the command, and reaps its tree, on Linux and macOS."""
 
+import _thread
 import os
 import resource
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, NoReturn
 
-_SIGKILL = 9
+_SIGKILL, _SET_CHILD_SUBREAPER = 9, 36
 
 
 def spawn(orders: "dict[str, Any]") -> int:
@@ -16,19 +19,44 @@ def spawn(orders: "dict[str, Any]") -> int:
         import ctypes
 
         # Orphans become our children instead of init's, so setsid and double forks stay in the tree.
-        ctypes.CDLL(None).prctl(36, ctypes.c_ulong(1))  # PR_SET_CHILD_SUBREAPER
-    if child := os.fork():
-        return child
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    if "landlock" in orders:
+        return _spawn_confined(orders, orders["landlock"])
+    return os.fork() or _become(orders, lambda: None)
+
+
+def _spawn_confined(orders: "dict[str, Any]", landlock: "dict[str, Any]") -> int:
+    from . import broker
+    from .confine import confine
+    from .kernel import Kernel
+
+    kernel = Kernel()
+    ours, theirs = broker.channel()
+
+    def lock() -> None:
+        listener = confine(kernel, landlock)
+        if landlock["broker"]:
+            broker.hand_over(theirs, listener)
+
+    child = os.fork() or _become(orders, lock)
+    theirs.close()
+    if landlock["broker"]:
+        _thread.start_new_thread(broker.serve, (ours, kernel), landlock["broker"])
+    return child
+
+
+def _become(orders: "dict[str, Any]", lock: "Callable[[], None]") -> "NoReturn":
     try:
         _limit(orders)
         for descriptor, content in orders.get("files", {}).items():
             os.dup2(os.memfd_create("sandbox"), descriptor)
             os.pwrite(descriptor, content, 0)
         os.chdir(orders["cwd"])
-        os.execvpe(orders["argv"][0], orders["argv"], orders["env"])
+        lock()
+        os.execve(orders["argv"][0], orders["argv"], orders["env"])
     except BaseException as error:
-        os.write(2, f"sandbox: cannot run {orders['argv'][0]}: {error}\n".encode(errors="replace"))
-        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+        os.write(2, f"The sandbox could not start: {error}\n".encode(errors="replace"))
+        os._exit(126)
 
 
 def _limit(orders: "dict[str, Any]") -> None:
@@ -72,8 +100,6 @@ def end_tree(child: int) -> None:
 
 def _reap_soon() -> bool:
     """Whether a child ends by itself within a few milliseconds, as bubblewrap's init does."""
-    import time
-
     for _ in range(20):
         if os.waitpid(-1, os.WNOHANG)[0]:
             return True

@@ -1,0 +1,69 @@
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from nbsolve.errors import UsageError
+from nbsolve.sandbox import Policy, Python, Sandbox, detect
+
+
+@dataclass
+class Box:
+    """A sandbox, its private folder, a project that it may read and a folder that it may not."""
+
+    sandbox: Sandbox
+    root: Path
+    python: Python = field(default_factory=Python.current)
+
+    def __post_init__(self):
+        self.private, self.project, self.outside = (self.root / name for name in ("w", "project", "outside"))
+        for folder in (self.private, self.project, self.outside):
+            folder.mkdir()
+
+    def put(self, *names):
+        for name in names:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text("content\n")
+        return [self.root / name for name in names]
+
+    def policy(self, runtime=(), **options):
+        options.setdefault("read", (self.project,))
+        return Policy(self.private, runtime=(*self.python.runtime, *runtime), **options)
+
+    def run(self, argv, policy=None, seconds=120, **options):
+        return self.sandbox.run(argv, policy or self.policy(), cwd=self.private, seconds=seconds, **options)
+
+    def shell(self, script, *arguments, **options):
+        return self.run(["bash", "-c", script, "bash", *arguments], **options)
+
+    def script(self, source, *arguments, **options):
+        (self.private / "script.py").write_text(textwrap.dedent(source))
+        return self.run([sys.executable, "script.py", *arguments], **options)
+
+    def readable(self, paths, policy=None):
+        done = self.shell('for p; do cat "$p" &> /dev/null && echo "$p"; done; true', *paths, policy=policy)
+        assert done.code == 0, done.output
+        return [Path(line) for line in done.output.splitlines()]
+
+
+@pytest.fixture
+def make_box(tmp_path_factory):
+    def make(sandbox):
+        try:
+            sandbox = detect(sandbox) if isinstance(sandbox, str) else sandbox
+        except UsageError as error:
+            pytest.skip(str(error))
+        return Box(sandbox, tmp_path_factory.mktemp("b"))  # short: a socket's path holds 107 bytes
+
+    return make
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def box(request, make_box):
+    return make_box(request.param)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock", "none"])
+def any_box(request, make_box):
+    return make_box(request.param)
