@@ -122,6 +122,20 @@ class Code:
         end += len(re.split(r"[^\s)]", self.text[end:close])[0].rstrip())  # the argument's own brackets
         return Edit(end, end, f", {text}")
 
+    def remove_argument(self, call: ast.Call, argument: ast.expr | ast.keyword) -> Edit:
+        """Takes the argument out with one of its commas, and with its line if it has one to itself."""
+        start, end = self.start(argument), self.end(argument)
+        before, after = self.text[:start], self.text[end : self.end(call)]
+        if comma := re.match(r"\s*,[ \t]*", after):
+            end += comma.end()
+            indent = before[len(before.rstrip(" \t")) :]
+            if self.text.startswith(self.newline, end):
+                alone = before.removesuffix(indent).endswith("\n")
+                return Edit(start - len(indent), end + len(self.newline) * alone, "")
+            return Edit(start, end, "")
+        comma = re.search(r",\s*\Z", before[self.start(call) :])
+        return Edit(start - len(comma[0]) if comma else start, end, "")
+
     def fix(self, note: str, edits: Iterable[Edit]) -> Fix:
         """Of two edits that overlap, the first is made: the other fault shows again on the next run."""
         pieces, done = [], 0

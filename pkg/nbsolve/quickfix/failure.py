@@ -78,6 +78,10 @@ class Failure:
     def value(self, node: ast.AST) -> Any:
         return evaluate(node, self._lookup)
 
+    def receivers(self) -> list[Any]:
+        """The `self` of each method that was running below the user's code, outermost first."""
+        return [frame.f_locals["self"] for frame in self.inner_frames if "self" in frame.f_locals]
+
     def variable(self, name: str) -> Any:
         return next((scope[name] for scope in self.scopes if name in scope), UNKNOWN)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from nbsolve.quickfix.code import Fix, root_of
 from nbsolve.quickfix.failure import Failure, causes_of, message_of
 from nbsolve.quickfix.spelling import near_misses
-from nbsolve.quickfix.values import is_a, is_frame, is_series, labels
+from nbsolve.quickfix.values import is_a, is_frame, is_series, labels, table_of
 
 _ABOUT_COLUMNS = re.compile(
     r"Could not interpret (?:value|input)|not the name of a column|Missing column|Usecols do not match"
@@ -34,6 +34,24 @@ def misspelt_keys(failure: Failure) -> Iterator[Fix]:
             yield code.fix(note, [code.restring(site, right) for site in sites])
         if readings:
             return
+
+
+def misspelt_query_names(failure: Failure) -> Iterator[Fix]:
+    """Columns named inside the expression of `query` or `eval`."""
+    if not (
+        is_a(failure.error, "pandas.UndefinedVariableError") and (said := failure.says(r"^name '(\w+)'"))
+    ):
+        return
+    code, word = failure.code, re.compile(rf"(?<![\w@.'\"]){said[1]}\b")
+    for right in near_misses(said[1], _known_labels(failure)):
+        spelt = right if right.isidentifier() else f"`{right}`"
+        edits = [
+            code.restring(text, word.sub(spelt, text.value))
+            for call in failure.suspects(ast.Call)
+            for text in call.args[:1]
+            if isinstance(text, ast.Constant) and isinstance(text.value, str)
+        ]
+        yield code.fix(f"`{said[1]}` is not a column; `{right}` is", edits)
 
 
 def missing_keys(error: BaseException) -> list[str]:
@@ -64,8 +82,7 @@ def labels_of(owners: Iterable[object]) -> dict[str, str]:
 
 def _known_labels(failure: Failure) -> dict[str, str]:
     """The labels of what was being indexed, as pandas saw it if it can tell, else as the cell names it."""
-    selves = [frame.f_locals.get("self") for frame in failure.inner_frames]
-    tables = [vars(s).get("obj") if is_a(s, "pandas.BaseGroupBy") else s for s in selves]
+    tables = [table_of(receiver) for receiver in failure.receivers()]
     frames = [table for table in tables if is_frame(table) or is_series(table)]
     indexes = [table for table in tables if is_a(table, "pandas.Index")]
     if known := labels_of(indexes[-1:] or frames[-1:]):

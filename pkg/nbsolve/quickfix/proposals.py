@@ -1,14 +1,62 @@
 """Asks each kind of quick fix in turn."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
+from nbsolve.quickfix import frames, grammar, keys, lookups, masks, moves, names, rules, slips
 from nbsolve.quickfix.code import Fix
 from nbsolve.quickfix.failure import Failure
-from nbsolve.quickfix.keys import misspelt_keys
+from nbsolve.syntax import parse
+
+Finder = Callable[[Failure], Iterator[Fix]]
+
+# What is known comes before what is inferred: `np.float` was removed, and is no slip for `np.float_`.
+_FINDERS: tuple[Finder, ...] = (
+    names.undefined_names,
+    moves.moved_names,
+    rules.matching_rules,
+    frames.old_frequencies,
+    frames.ix_indexer,
+    frames.dates_as_text,
+    frames.text_in_reduction,
+    frames.columns_as_tuple,
+    frames.one_dimensional_features,
+    masks.scalar_logic,
+    slips.called_values,
+    slips.uncalled_methods,
+    slips.text_plus_number,
+    slips.floats_for_integers,
+    keys.misspelt_keys,
+    keys.misspelt_query_names,
+    lookups.misspelt_attributes,
+    lookups.misspelt_keywords,
+    lookups.misspelt_imports,
+    lookups.misspelt_options,
+)
 
 
 def propose(source: str, error: BaseException, filename: str, namespace: Mapping[str, object]) -> list[Fix]:
+    """Every plausible reading of `source` that mends `error`; none where a fix would be a guess.
+
+    Frames named `filename` in the error's traceback are taken to be `source`. Never raises.
+    """
+    # Live objects can misbehave in any way, and a quick fix is never worth a second error.
+    with suppress(Exception):
+        failure = Failure(source, error, filename, namespace)
+        if not _parses(source):
+            return list(grammar.syntax_slips(failure))
+        for finder in _FINDERS:
+            fixes = {
+                fix.source: fix for fix in finder(failure) if fix.source != source and _parses(fix.source)
+            }
+            if fixes:
+                return list(fixes.values())
+    return []
+
+
+def _parses(source: str) -> bool:
     try:
-        return list(misspelt_keys(Failure(source, error, filename, namespace)))
-    except Exception:
-        return []
+        parse(source)
+    except SyntaxError:
+        return False
+    return True

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+LIBRARIES = ("pandas", "numpy", "scipy", "sklearn", "matplotlib", "seaborn", "python")
+
 
 @cache
 def table(name: str) -> dict[str, Any]:

@@ -39,6 +39,11 @@ def is_series(value: object) -> bool:
     return is_array(value) and is_a(value, "pandas.Series")
 
 
+def table_of(value: Any) -> Any:
+    """The data behind a group-by or a resampler. Any other value as it is."""
+    return vars(value).get("obj") if is_a(value, "pandas.BaseGroupBy") else value
+
+
 def loaded(dotted: str) -> Any:
     """The object of that name in a module that is already imported."""
     module, _, name = dotted.rpartition(".")
@@ -57,8 +62,6 @@ def evaluate(node: ast.AST, lookup: Callable[[ast.Name], Any]) -> Any:
         case ast.List(items) | ast.Tuple(items):
             values = [evaluate(item, lookup) for item in items]
             return values if isinstance(node, ast.List) else tuple(values)
-        case ast.Dict():
-            return {}
         case ast.Slice(lower, upper, step):
             return slice(*(part and evaluate(part, lookup) for part in (lower, upper, step)))
         case ast.Attribute(owner, name):
