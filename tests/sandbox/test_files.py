@@ -148,7 +148,7 @@ def test_what_was_not_scanned_is_unreadable(box, monkeypatch):
     monkeypatch.setattr(scan, "MAX_FOLDER_ENTRIES", 60)
     flat = box.put(*(f"project/flat/{n}.png" for n in range(61)))
     deep = box.put(*(f"project/deep/{n}/more/.env" for n in range(50)))
-    code = box.put("project/main.py", "project/src/a.py")
+    code = box.put("project/main.py", "project/src/package/module/deep/a.py")
     policy = box.policy()
     assert box.readable(flat + deep + code, policy) == code
     assert box.project / "flat" in policy.view.unscanned

@@ -119,8 +119,6 @@ def _readable(view: View) -> Iterator[tuple[str, int]]:
         folder = Path(path).name
         with suppress(OSError), os.scandir(path) as entries:
             for entry in entries:
-                saved_since_scan = entry.is_file(follow_symlinks=False) and is_secret_entry(
-                    folder, entry.name
-                )
-                if entry.path not in ruled and not saved_since_scan:
+                new_secret = entry.is_file(follow_symlinks=False) and is_secret_entry(folder, entry.name)
+                if entry.path not in ruled and not new_secret:
                     pending.append(entry.path)

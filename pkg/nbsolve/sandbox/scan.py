@@ -1,8 +1,9 @@
 """A bounded search of the user's folders for what must stay unreadable."""
 
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection
+from heapq import heappop, heappush
 from itertools import islice
 from pathlib import Path
 
@@ -17,14 +18,17 @@ MAX_PATHS = 1000
 
 
 def scan(roots: Collection[Path], skip: Collection[Path]) -> tuple[set[Path], set[Path]]:
-    """The secrets under `roots`, and the folders that were not searched. Shallow folders come first."""
+    """The secrets under `roots`, and the folders that were not searched.
+
+    A folder waits as long as the folders above it are wide, so source code comes before a data set's classes.
+    """
     secrets: set[Path] = set()
     unscanned: set[Path] = set()
     skipped = {str(path) for path in (*skip, *roots)}
-    queue = deque(str(root) for root in roots if root.is_dir())
+    queue = sorted((1, str(root)) for root in roots if root.is_dir())
     budget = MAX_ENTRIES
     while queue and budget > 0:
-        folder = queue.popleft()
+        width, folder = heappop(queue)
         try:
             with os.scandir(folder) as listing:
                 entries = list(islice(listing, MAX_FOLDER_ENTRIES + 1))
@@ -35,7 +39,7 @@ def scan(roots: Collection[Path], skip: Collection[Path]) -> tuple[set[Path], se
         if len(entries) > MAX_FOLDER_ENTRIES:
             unscanned.add(Path(folder))
             continue
-        name = folder.rpartition(os.sep)[2]
+        name, below = folder.rpartition(os.sep)[2], []
         for entry in entries:
             if entry.path in skipped:
                 continue
@@ -43,11 +47,13 @@ def scan(roots: Collection[Path], skip: Collection[Path]) -> tuple[set[Path], se
                 # A link cannot be hidden, but what it points to can.
                 secrets.add(Path(os.path.realpath(entry.path)))
             elif entry.is_dir(follow_symlinks=False):
-                queue.append(entry.path)
+                below.append(entry.path)
             elif not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
                 secrets.add(Path(entry.path))  # a socket, pipe or device leads out of the sandbox
+        for child in below:
+            heappush(queue, (width * len(below), child))
     secrets = {path for path in secrets if any(root in path.parents for root in roots)}
-    unscanned = _merge(unscanned | set(map(Path, queue)), FEW_PATHS, roots)
+    unscanned = _merge(unscanned | {Path(folder) for _, folder in queue}, FEW_PATHS, roots)
     if len(secrets) + len(unscanned) > MAX_PATHS:
         merged = _merge(secrets | unscanned, MAX_PATHS, roots)
         if len(merged) > MAX_PATHS:

@@ -99,8 +99,8 @@ def end_tree(child: int) -> None:
 
 
 def _reap_soon() -> bool:
-    """Whether a child ends by itself within a few milliseconds, as bubblewrap's init does."""
-    for _ in range(20):
+    """Whether a child ends by itself in a moment, as bubblewrap's init does."""
+    for _ in range(100):
         if os.waitpid(-1, os.WNOHANG)[0]:
             return True
         time.sleep(0.0005)
