@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from nbsolve.errors import Cancelled, ModelError
@@ -20,7 +20,6 @@ def watch(work: Callable[[Progress], T], progress: Progress, seconds: float = ma
 
     Once this call has ended, for any reason, the next report that `work` makes raises Cancelled.
     """
-    outcome: Future[T] = Future()
     abandoned = threading.Event()
     newest: tuple[str, float | None] = ("waiting", None)
 
@@ -30,25 +29,18 @@ def watch(work: Callable[[Progress], T], progress: Progress, seconds: float = ma
             raise Cancelled("the request was abandoned")
         newest = status, share
 
-    def run() -> None:
-        try:
-            outcome.set_result(work(report))
-        except BaseException as error:
-            outcome.set_exception(error)
-
     deadline = time.monotonic() + seconds
     progress(*newest)
-    worker = threading.Thread(target=run, name="nbsolve-model", daemon=True)
+    # Python waits for this thread on exit, where a daemon could be torn down inside native code.
+    worker = ThreadPoolExecutor(1, "nbsolve-model")
+    outcome = worker.submit(work, report)
     try:
-        worker.start()
-        while True:
-            worker.join(TICK)
-            if outcome.done():
-                return outcome.result()
+        worker.shutdown(wait=False)
+        while not wait([outcome], TICK).done:
             if time.monotonic() > deadline:
                 raise ModelError(f"the model did not finish its reply within {seconds:.3g} s")
             progress(*newest)
+        return outcome.result()
     finally:
         abandoned.set()
-        if worker.is_alive():
-            worker.join(_GRACE)
+        wait([outcome], _GRACE)

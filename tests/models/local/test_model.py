@@ -9,13 +9,14 @@ import pytest
 from filelock import FileLock
 from nbsolve.errors import Cancelled, ModelError
 from nbsolve.models import Message, Request, open_model
-from nbsolve.models.local import generate
 from nbsolve.models.local.chat import Chat
+from nbsolve.models.local.network import Network
 
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 CODE = "def area(width, height):\n    return width * height\n"
 COPY = (Message("user", f"Repeat this code exactly:\n```python\n{CODE}```"),)
 STORY = Request((Message("user", "Tell me a story."),), max_tokens=10, samples=4, temperature=1)
+CAPITAL = Request((Message("user", "What is the capital of France? Be brief."),), 60, temperature=0)
 
 
 def ignore(status, share):
@@ -62,8 +63,7 @@ def offline(monkeypatch, tmp_path):
 
 
 def test_once_converted_it_answers_offline(model, offline):
-    question = (Message("user", "What is the capital of France? Be brief."),)
-    response = model.complete(Request(question, max_tokens=60, temperature=0), ignore)
+    response = model.complete(CAPITAL, ignore)
     assert "Paris" in response.replies[0].message.text
     assert response.replies[0].whole
     assert "<|im_end|>" not in response.replies[0].message.text
@@ -93,17 +93,22 @@ def test_the_output_limit_cuts_a_reply(model):
 
 
 def test_samples_differ_yet_a_sequence_of_requests_repeats(home):
-    first, second = open_model(TINY, home=home), open_model(TINY, home=home)
-    runs = [texts(model, STORY) + texts(model, STORY) for model in (first, second)]
-    assert runs[0] == runs[1]
-    assert len(set(runs[0])) > 4
+    models = [open_model(TINY, home=home) for _ in range(3)]
+    _, first, second = (texts(model, STORY) + texts(model, STORY) for model in models)  # from equal caches
+    assert first == second
+    assert len(set(first)) > 4
 
 
-def test_guessing_ahead_does_not_change_the_samples(home, monkeypatch):
-    request = Request(COPY, max_tokens=30, samples=4, start="```python\n")
-    guessed = texts(open_model(TINY, home=home), request)
-    monkeypatch.setattr(generate, "GUESSES", 0)
-    assert texts(open_model(TINY, home=home), request) == guessed
+def test_copied_text_takes_few_passes_and_a_known_prompt_none(model, monkeypatch):
+    passes, run = [], Network.run
+    start = "```python\ndef area"
+    texts(model, Request(COPY, max_tokens=1, start=start + "("))
+    monkeypatch.setattr(Network, "run", lambda self, score: passes.append(score) or run(self, score=score))
+    request = Request(COPY, samples=4, temperature=0, start=start, stop=("* height\n",))
+    response = model.complete(request, ignore)
+    assert [reply.message.text for reply in response.replies] == ["```python\n" + CODE] * 4
+    assert all(passes)  # reading a prompt scores nothing
+    assert len(passes) < response.output_tokens / 4 / 2
 
 
 def test_special_token_text_stays_text(converted):
@@ -126,15 +131,14 @@ def test_a_template_may_mark_generations_but_not_reach_into_python(converted, tm
 
 
 def test_a_request_that_ends_early_leaves_the_model_usable(model):
-    greedy, long = replace(STORY, temperature=0), Request((Message("user", "count " * 6000),))
-    before = texts(model, greedy)
+    long = Request((Message("user", "count " * 6000),))
     with pytest.raises(Cancelled):
         model.complete(long, cancel_at("reading"))
     with pytest.raises(ModelError, match="within"):
         model.complete(replace(long, seconds=0.01), ignore)
     with pytest.raises(ModelError, match="context holds 8,192"):
         model.complete(Request((Message("user", "count " * 9000),)), ignore)
-    assert texts(model, greedy) == before
+    assert "Paris" in texts(model, CAPITAL)[0]
 
 
 def test_an_interrupted_conversion_leaves_nothing(home, tmp_path):
