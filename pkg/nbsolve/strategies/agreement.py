@@ -1,8 +1,21 @@
-"""Which of several fixes that pass a weak check to believe, from how they behave on further inputs."""
+"""Which of several fixes that pass a weak check to believe, from how they behave on further inputs.
 
+Fixes that behave alike form a camp, which its most natural member stands for. Two camps are compared in
+points, the unit of a mutant's cost, and each of the model's samples votes on the inputs where they differ.
+"""
+
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+REWRITE_COST = 5.0  # with its own vote, a small model's sample ties with a rare mutation
+PLAUSIBLE_COST = 3.0  # a mutant up to this needs no second opinion, unless it has a rival
+CRASH_COST = 4.0  # for raising on every input, where the rival does not
+PASSING_VOTE, FAILING_VOTE, STRONG_VOTE = 2.0, 0.5, 10.0
+# The lead that settles it: while samples are left; at the end; at the end, if the samples lean the same way.
+EARLY_LEAD, FINAL_LEAD, BACKED_LEAD = 3.0, 2.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -22,25 +35,95 @@ class Decision:
 
     best: int | None = None
     rival: int | None = None
-    separating: int | None = None
+    separating: int | None = None  # None if there are no further inputs
     settled: bool = False
 
 
+_Behaviour = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Camp:
+    leader: int  # its most natural member
+    cost: float
+    behaviour: _Behaviour
+
+
+@dataclass(frozen=True)
+class _Duel:
+    rival: _Camp | None = None
+    lead: float = math.inf
+    backing: float = 0.0  # the part of the lead that comes from votes
+
+
 def decide(readings: Sequence[Reading], original: Reading, more: bool, *, strong: bool = False) -> Decision:
-    """Accept `best` if settled. Otherwise draw more samples or, failing that, ask the user about `rival`."""
-    weights = {
-        i: 4**-r.cost if r.origin == "quickfix" else 4.0 if strong else 0.25
-        for i, r in enumerate(readings)
-        if r.passed
-    }
-    camps: dict[tuple[str, ...], list[int]] = {}
-    for i in sorted(weights, key=lambda i: (readings[i].origin == "model", -weights[i])):
-        camps.setdefault(readings[i].outputs, []).append(i)
-    ranked = sorted(camps.values(), key=lambda camp: -sum(weights[i] for i in camp))
-    if len(ranked) < 2:
-        return Decision(ranked[0][0], settled=True) if ranked else Decision()
-    best, rival = ranked[0][0], ranked[1][0]
-    pairs = zip(readings[best].outputs, readings[rival].outputs, strict=True)
-    separating = next(i for i, (one, other) in enumerate(pairs) if one != other)
-    lead = sum(weights[i] for i in ranked[0]) / sum(weights[i] for i in ranked[1])
-    return Decision(best, rival, separating, lead >= (4 if more else 2))
+    """Accept `best` if settled. Otherwise draw more samples or, failing that, ask the user about `rival`.
+
+    One passing sample from a `strong` model outweighs any mutant.
+    """
+    camps = _camps(readings)
+    if not camps:
+        return Decision()
+    votes = [(_behaviour(r), _vote(r, original, strong)) for r in readings if r.origin == "model"]
+    best, duel = max(((camp, _closest(camp, camps, votes)) for camp in camps), key=lambda pair: pair[1].lead)
+    if more:
+        support = sum(vote for behaviour, vote in votes if behaviour == best.behaviour)
+        settled = duel.lead >= EARLY_LEAD and (best.cost <= PLAUSIBLE_COST or support > PASSING_VOTE)
+    else:
+        settled = duel.lead >= (BACKED_LEAD if duel.backing > 0 else FINAL_LEAD)
+    if duel.rival is None:
+        return Decision(best.leader, settled=settled)
+    separating = _separating(best.behaviour, duel.rival.behaviour) if original.outputs else None
+    return Decision(best.leader, duel.rival.leader, separating, settled)
+
+
+def _camps(readings: Sequence[Reading]) -> list[_Camp]:
+    members = (
+        _Camp(index, reading.cost if reading.origin == "quickfix" else REWRITE_COST, _behaviour(reading))
+        for index, reading in enumerate(readings)
+        if reading.passed
+    )
+    camps: dict[_Behaviour, _Camp] = {}
+    for member in sorted(members, key=lambda member: member.cost):
+        camps.setdefault(member.behaviour, member)
+    return list(camps.values())
+
+
+def _behaviour(reading: Reading) -> _Behaviour:
+    """The outputs, but for rounding and the kind of exception. With none, only equal text behaves alike."""
+    if not reading.outputs:
+        return ("".join(reading.source.split()),)
+    return tuple("!" if output.startswith("!") else _rounded(output) for output in reading.outputs)
+
+
+def _rounded(output: str) -> str:
+    return re.sub(r"\b\d+\.\d+(?:e[-+]\d+)?", lambda number: f"{float(number[0]):.10g}", output)
+
+
+def _vote(sample: Reading, original: Reading, strong: bool) -> float:
+    if sample.passed:
+        return STRONG_VOTE if strong else PASSING_VOTE
+    return 0.0 if _behaviour(sample) == _behaviour(original) else FAILING_VOTE  # a copy has no opinion
+
+
+def _closest(camp: _Camp, camps: Sequence[_Camp], votes: Sequence[tuple[_Behaviour, float]]) -> _Duel:
+    duels = (_duel(camp, rival, votes) for rival in camps if rival is not camp)
+    return min(duels, key=lambda duel: duel.lead, default=_Duel())
+
+
+def _duel(camp: _Camp, rival: _Camp, votes: Sequence[tuple[_Behaviour, float]]) -> _Duel:
+    ours, theirs = camp.behaviour, rival.behaviour
+    split = _split(ours, theirs)
+    net = sum(vote * ((cast[i] == ours[i]) - (cast[i] == theirs[i])) for cast, vote in votes for i in split)
+    backing = net / len(split)
+    fewer_crashes = (theirs.count("!") - ours.count("!")) / len(ours)
+    return _Duel(rival, rival.cost - camp.cost + backing + CRASH_COST * fewer_crashes, backing)
+
+
+def _split(ours: _Behaviour, theirs: _Behaviour) -> list[int]:
+    return [i for i, (one, other) in enumerate(zip(ours, theirs, strict=True)) if one != other]
+
+
+def _separating(ours: _Behaviour, theirs: _Behaviour) -> int:
+    """The simplest input on which they differ, and if possible one where both give an answer."""
+    return min(_split(ours, theirs), key=lambda i: "!" in (ours[i], theirs[i]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise
 from random import Random
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 _SIZED = (str, bytes, list, tuple, set, frozenset, dict)
@@ -12,17 +13,31 @@ _LONGEST = 200  # items in a container that is made anew
 def further_inputs(seen: Sequence[tuple[object, ...]], count: int) -> list[tuple[object, ...]]:
     """At most `count` new argument tuples in the evident domain of those `seen`, simplest first."""
     random = Random(0)
-    known = {repr(arguments) for arguments in seen}
+    known = {_spelling(arguments) for arguments in seen}
     found: dict[str, tuple[object, ...]] = {}
     for attempt in range(10 * count if seen else 0):
         base = seen[attempt % len(seen)]
         peers = [arguments for arguments in seen if len(arguments) == len(base)]
         varied = _record(base, peers, random)
-        if repr(varied) not in known and _keeps_relations(varied, peers):
-            found[repr(varied)] = varied
+        if (text := _spelling(varied)) not in known and _keeps_relations(varied, peers):
+            found[text] = varied
         if len(found) == count:
             break
     return [found[text] for text in sorted(found, key=lambda text: (len(text), text))]
+
+
+def _spelling(value: object) -> str:
+    """Like `repr`, but the same in every process: the order of a set is not."""
+    match value:
+        case set() | frozenset():
+            return "{" + ", ".join(sorted(map(_spelling, value))) + "}"
+        case list() | tuple():
+            return "[" + ", ".join(map(_spelling, value)) + "]"
+        case dict():
+            return (
+                "{" + ", ".join(f"{_spelling(key)}: {_spelling(item)}" for key, item in value.items()) + "}"
+            )
+    return repr(value)
 
 
 def _record(base: tuple[Any, ...], peers: Sequence[tuple[Any, ...]], random: Random) -> tuple[Any, ...]:
@@ -72,8 +87,8 @@ def _vary(value: Any, peers: Sequence[Any], random: Random) -> Any:
             items = _items(list(value), peers, random, _vary)
             return tuple(items) if isinstance(value, tuple) else items
         case set() | frozenset():
-            ordered = [sorted(peer, key=repr) for peer in peers]  # the order of a set differs between runs
-            items = _items(sorted(value, key=repr), ordered, random, _vary)
+            ordered = [sorted(peer, key=_spelling) for peer in peers]
+            items = _items(sorted(value, key=_spelling), ordered, random, _vary)
             return set(items) if isinstance(value, set) else frozenset(items)
         case dict() if value:
             key = random.choice(list(value))
@@ -108,7 +123,16 @@ def _text(value: str, peers: Sequence[str], random: Random) -> str:
         return "".join(random.choice(digits) if c.isdigit() and random.random() < 0.3 else c for c in value)
     if " " in value and random.random() < 0.5:
         return " ".join(_items(value.split(" "), [peer.split(" ") for peer in peers], random, _same))
-    return "".join(_items(list(value), [list(peer) for peer in peers], random, _same))
+    alphabet = {character for peer in peers for character in peer}
+    is_free = sum(character.isalpha() for character in alphabet) > 5  # unlike brackets, bits or DNA
+    return "".join(
+        _items(list(value), [list(peer) for peer in peers], random, _character if is_free else _same)
+    )
+
+
+def _character(value: str, peers: Sequence[str], random: Random) -> str:
+    letters = ascii_uppercase if value.isupper() else ascii_lowercase
+    return random.choice((value, random.choice(letters), random.choice(letters), random.choice(" 1.")))
 
 
 def _items(
@@ -131,8 +155,10 @@ def _items(
                 [*items[:place], *items[place + 1 :]],
                 random.sample(items, len(items)),
                 items[:place],
+                [*items, *(vary(item, pool, random) for item in random.choices(pool, k=4))],
             )
         )
+    items = items[: max(12, *map(len, peers))]
     if not items and all(peers):
         items = [random.choice(pool)]
     return sorted(items) if _are_sorted(peers, pool) else items

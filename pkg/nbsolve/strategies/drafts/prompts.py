@@ -1,20 +1,101 @@
 """Requests that a small model can answer: short, and with the reply begun for it."""
 
+import ast
 from collections.abc import Sequence
+from itertools import takewhile
+from textwrap import dedent
 
 from nbsolve.models.protocol import Message, Request
 from nbsolve.strategies.agreement import Reading
-from nbsolve.strategies.drafts.merge import head_of
-from nbsolve.strategies.mutations.site import Site
+from nbsolve.strategies.drafts.parts import bound_by, free_in, head_of, signature_of, whole
+from nbsolve.strategies.mutations.site import Function, Site, definitions
+from nbsolve.syntax import lines_of
+
+BATCH = 4
+_FENCE = "```"
+_HELPER, _CONTEXT, _FAILURE = (
+    800,
+    2400,
+    600,
+)  # characters of one helper, of all of them, of the check's output
 
 
 def draft_request(
     goal: str, source: str, function: str, failure: str, drawn: int, readings: Sequence[Reading]
 ) -> Request:
-    """The next batch of samples, after `drawn` of them."""
+    """The next batch of samples, after `drawn` of them.
+
+    Batches take turns between mending the function and writing it from its docstring, which succeed on
+    different faults. Where mutants pass, the first batch only writes on from the line that they suspect.
+    """
     site = Site(source, function)
-    text = f"Write this Python function.\n```python\n{head_of(site)}```"
-    if drawn // 4 % 2:
-        text = f"{goal}\n```python\n{site.text(site.function)}\n```\nIt fails:\n{failure}"
-    start = f"```python\n{head_of(site)}"
-    return Request((Message("user", text),), 300, samples=4, temperature=0.8, start=start, stop=("```",))
+    head, code = head_of(site), whole(site, site.function, decorators=False)
+    trusted = _trusted(site, readings)
+    if len(trusted.strip()) > len(head.strip()):
+        plan = [(False, trusted), (True, head), (False, head)]
+    else:
+        plan = [(True, head), (False, head)]
+    mends, begun = plan[drawn // BATCH % len(plan)]
+    body = code[len(head) :] if code.startswith(head) else None
+    if mends or not site.docstring:  # the docstring is in the begun reply, so it is not sent twice
+        shown = dedent(code if body is None else signature_of(site) + body)
+        text = f"This function has a bug.\n{_FENCE}python\n{shown.rstrip()}\n{_FENCE}\n"
+        text += f"This test fails:\n{failure.strip()[-_FAILURE:]}\nFix the bug."
+    else:
+        text = f"Write the Python function `{site.function.name}`, with no comments or tests."
+    if len(goal.split()) > 3:  # more than "fix it"
+        text += f"\n{goal}"
+    start = f"{_FENCE}python\n{_context(site)}{dedent(_enclosure(site) + begun).rstrip()}"
+    return Request(
+        (Message("user", text.replace(site.newline, "\n")),),
+        max_tokens=min(max(256, len(body or code) // 2), 2048),
+        samples=BATCH,
+        temperature=0.8,
+        start=start.replace(site.newline, "\n"),
+        stop=(_FENCE,),
+    )
+
+
+def _trusted(site: Site, readings: Sequence[Reading]) -> str:
+    """The function's whole lines before the first that one of the most natural mutants changes."""
+    mutants = [reading for reading in readings if reading.origin == "quickfix" and reading.passed]
+    if not mutants:
+        return ""
+    cheapest = min(mutant.cost for mutant in mutants)
+    versions = [site.lines, *(lines_of(m.source) for m in mutants if m.cost <= cheapest + 1)]
+    shared = takewhile(lambda row: len(set(row)) == 1, zip(*versions, strict=False))
+    return "".join([row[0] for row in shared][site.function.lineno - 1 :])
+
+
+def _context(site: Site) -> str:
+    """The file's imports, constants and helpers that the function uses, as far as they fit."""
+    used = free_in(site.function) - {site.path[0].name}
+    text = ""
+    for statement in site.module.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign | Function):
+            code = site.text(statement) if bound_by(statement) & used else ""
+            if len(code) > _HELPER:
+                code = _outline(statement)
+            if code and len(text + code) <= _CONTEXT:
+                text += code + "\n\n\n"
+    return text
+
+
+def _outline(statement: ast.stmt) -> str:
+    return (
+        f"def {statement.name}({ast.unparse(statement.args)}): ..." if isinstance(statement, Function) else ""
+    )
+
+
+def _enclosure(site: Site) -> str:
+    """The scopes around the function, with the constructor that names a method's attributes."""
+    text = ""
+    for scope in site.path[:-1]:
+        if isinstance(scope, Function):
+            text += f"{site.indent(scope)}def {scope.name}({ast.unparse(scope.args)}):\n"
+            continue
+        text += f"{site.indent(scope)}class {scope.name}:\n"
+        for method in definitions(scope):
+            if method.name == "__init__" and method not in site.path and len(site.text(method)) <= _HELPER:
+                text += whole(site, method) + "\n"
+    return text

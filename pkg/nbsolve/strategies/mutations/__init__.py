@@ -43,7 +43,7 @@ def mutants(source: str, function: str) -> list[Mutant]:
             seen.add(code)
             if len(found) >= limit:
                 break
-    return sorted(found, key=lambda mutant: mutant.cost)
+    return sorted(found, key=lambda mutant: (mutant.cost, len(mutant.source)))
 
 
 def _changes(site: Site) -> Iterator[tuple[float, Sequence[Edit]]]:

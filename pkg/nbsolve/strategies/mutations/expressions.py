@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import combinations, pairwise
 
-from nbsolve.strategies.mutations.site import COMMON, LIKELY, RARE, Edit, Site
-from nbsolve.strategies.mutations.splice import SIGN, SUM, between, binding, exchange, operand, replace
+from nbsolve.strategies.mutations.site import COMMON, FAR_FETCHED, LIKELY, RARE, Edit, Site
+from nbsolve.strategies.mutations.splice import ATOM, SIGN, SUM, between, binding, exchange, operand, replace
 
 # For each operator, the ones most easily confused with it, and then others of its family.
 _ORDER, _ARITHMETIC = "< <= > >= == !=", "+ - * / // % **"
@@ -39,8 +39,9 @@ OPERATORS: dict[type, tuple[str, str]] = {
 }
 _SIBLINGS = (
     "min max sum len, any all, int float round abs, floor ceil round trunc, list set tuple sorted reversed, "
-    "ord chr, sin cos tan, log log2 log10 exp, lower upper swapcase title capitalize, islower isupper, "
-    "isalpha isdigit isalnum isspace, strip lstrip rstrip, startswith endswith, find rfind index rindex count, "
+    "ord chr, sin cos tan, log log2 log10 exp, lower upper swapcase title capitalize, "
+    "islower isupper, isalpha isdigit isalnum isspace, strip lstrip rstrip, startswith endswith, "
+    "find rfind index rindex count, "
     "split rsplit, ljust rjust, append extend remove, add update discard, pop popleft, sort reverse, "
     "keys values items, union intersection difference, bisect_left bisect_right, mean median sum, "
     "argmin argmax, zeros ones, head tail, isna notna"
@@ -51,6 +52,7 @@ def expression_edits(site: Site, node: ast.expr) -> Iterator[Edit]:
     yield from _operators(site, node)
     yield from _orders(site, node)
     yield from _excess_items(site, node)
+    yield from _groupings(site, node)
     for rewrite in (_constants, _names, _excess, _missing):
         for text, cost in rewrite(site, node):
             yield replace(site, node, text, cost)
@@ -84,6 +86,27 @@ def _orders(site: Site, node: ast.expr) -> Iterator[Edit]:
             yield exchange(site, node.body, node.orelse, COMMON)
         case ast.Call(args=items) | ast.Tuple(elts=items) | ast.List(elts=items) if len(items) <= 5:
             yield from (exchange(site, left, right, COMMON) for left, right in combinations(items, 2))
+
+
+def _groupings(site: Site, node: ast.expr) -> Iterator[Edit]:
+    """Three operands in a row, bracketed the other way or without the middle one."""
+    if not isinstance(node, ast.BinOp):
+        return
+    rows = []
+    if isinstance(node.left, ast.BinOp):
+        rows.append((node.left.left, node.left.op, node.left.right, node.op, node.right))
+    if isinstance(node.right, ast.BinOp):
+        rows.append((node.left, node.op, node.right.left, node.right.op, node.right.right))
+    for left, first, middle, second, right in rows:
+        a, b, c = (operand(site, part, ATOM) for part in (left, middle, right))
+        one, two = _spelling(first), _spelling(second)
+        regrouped = f"{a} {one} ({b} {two} {c})" if right is node.right else f"({a} {one} {b}) {two} {c}"
+        yield replace(site, node, regrouped, LIKELY)
+        yield replace(site, node, f"{a} {one} {c}", LIKELY)
+
+
+def _spelling(operator: ast.operator) -> str:
+    return ast.unparse(ast.BinOp(ast.Name("a"), operator, ast.Name("b"))).split()[1]
 
 
 def _constants(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
@@ -152,6 +175,8 @@ def _terms(site: Site) -> list[str]:
 def _excess(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
     kept: list[ast.expr] = []
     match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub(), ast.Constant(1)):
+            yield site.text(left), COMMON
         case ast.BinOp():
             kept = [node.left, node.right]
         case ast.UnaryOp():
@@ -201,9 +226,9 @@ def _missing(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
     yield from ((f"{atom}.{name}()", RARE) for name in ("lower", "strip"))
     yield from ((f"{atom}[{part}]", RARE) for part in ("1:", ":-1", "::-1", "0"))
     yield f"max(0, {text})", RARE
-    for name in site.unused:
-        yield from ((f"{atom}[{part}]", RARE) for part in (f":{name}", f"{name}:", name))
-        yield from ((f"{operand(site, node, SIGN)} {sign} {name}", RARE) for sign in "+-*")
+    for name in site.variables if isinstance(node, ast.Name) else site.unused:
+        yield from ((f"{atom}[{part}]", FAR_FETCHED) for part in (f":{name}", f"{name}:", name))
+        yield from ((f"{operand(site, node, SIGN)} {sign} {name}", FAR_FETCHED) for sign in "+-*")
     match node:
         case ast.Call(func=ast.Name("range"), args=[stop]):
             yield f"range(1, {site.text(stop)})", LIKELY

@@ -1,4 +1,4 @@
-"""Signs that code is not what its author meant. A true fix tends to remove them, and a lucky one to add them."""
+"""Signs that code is not what its author meant. True fixes tend to remove them, and lucky ones add them."""
 
 import ast
 from itertools import pairwise
@@ -27,6 +27,12 @@ def _is_pointless(node: ast.expr) -> bool:
     match node:
         case ast.Compare(left=left, comparators=[right]):
             return _equal(left, right) or (_is_literal(left) and _is_literal(right))
+        case ast.Compare(ops=operators):  # a chain runs one way
+            return all(
+                any(isinstance(op, way) for op in operators) for way in (ast.Lt | ast.LtE, ast.Gt | ast.GtE)
+            )
+        case ast.Tuple(elts=items) | ast.Set(elts=items) if len(items) > 2:
+            return any(_equal(left, right) for left, right in pairwise(items))
         case ast.BinOp(op=ast.Sub() | ast.Div() | ast.FloorDiv() | ast.Mod()) if _equal(
             node.left, node.right
         ):

@@ -15,7 +15,7 @@ Definition = Function | ast.ClassDef
 Located = ast.expr | ast.stmt | ast.keyword
 
 # An edit's cost is how surprising the slip that it undoes would be.
-COMMON, LIKELY, RARE = 1.0, 2.0, 3.0
+COMMON, LIKELY, RARE, FAR_FETCHED = 1.0, 2.0, 3.0, 4.0
 
 
 @dataclass(frozen=True, order=True)

@@ -45,24 +45,38 @@ def _wrong(site: Site, node: ast.stmt) -> Iterator[Edit]:
 
 
 def _excess(site: Site, node: ast.stmt) -> Iterator[Edit]:
-    if any(isinstance(part, ast.Raise | ast.Assert | Definition) for part in ast.walk(node)):
+    if not _is_removable(node):
         return
+    before = _previous(site, node)
+    if before in site.parents and _is_removable(before):
+        yield Edit(site.line_span(before)[0], site.line_span(node)[1], "", RARE)
     yield Edit(*site.line_span(node), "", RARE if isinstance(node, _Block) else LIKELY)
     if isinstance(node, ast.If) and not node.orelse and site.begins_line(node.body[0]):
         body = "".join(_moved(site, inner, site.indent(node)) for inner in node.body)
         yield Edit(*site.line_span(node), body, RARE)
 
 
+def _is_removable(node: ast.stmt) -> bool:
+    return not any(isinstance(part, ast.Raise | ast.Assert | Definition) for part in ast.walk(node))
+
+
+def _block(site: Site, node: ast.stmt) -> list[ast.stmt]:
+    fields = ast.iter_fields(site.parents[node])
+    return next(value for _, value in fields if isinstance(value, list) and node in value)
+
+
+def _previous(site: Site, node: ast.stmt) -> ast.stmt | None:
+    block = _block(site, node)
+    return None if node is block[0] else block[block.index(node) - 1]
+
+
 def _misplaced(site: Site, node: ast.stmt) -> Iterator[Edit]:
-    parent = site.parents[node]
-    block = next(value for _, value in ast.iter_fields(parent) if isinstance(value, list) and node in value)
-    index = block.index(node)
-    before = block[index - 1] if index else None
+    parent, before = site.parents[node], _previous(site, node)
     if before in site.parents:
         yield exchange(site, before, node, LIKELY)
     if isinstance(before, _Block):
         yield Edit(*site.line_span(node), _moved(site, node, site.indent(before.body[0])), LIKELY)
-    if isinstance(parent, _Block) and node is block[-1] and before:
+    if isinstance(parent, _Block) and before and node is _block(site, node)[-1]:
         yield Edit(*site.line_span(node), _moved(site, node, site.indent(parent)), LIKELY)
 
 

@@ -1,0 +1,144 @@
+import inspect
+import textwrap
+
+import pytest
+from nbsolve.strategies.agreement import Reading
+from nbsolve.strategies.drafts import draft_request, with_function
+
+FILE = '''\
+"""Shapes."""
+
+import os
+from functools import cache
+
+SCALE = 2
+
+
+def unrelated():
+    return os.sep
+
+
+@cache
+def area(r: float) -> float:  # of a circle
+    """The area."""
+    size = r * SCALE
+    return size * 3
+
+
+class Box:
+    def __init__(self):
+        self.items = []
+
+    def count(self):
+        return len(self.items) + 1
+
+    def other(self):
+        pass
+'''
+FAILURE = "assert area(1) == 4\nAssertionError: 6 == 4 is false"
+OLD_BODY = "    size = r * SCALE\n    return size * 3\n"
+
+
+def test_only_the_body_is_taken():
+    code = 'def area(r):\n    """Mine."""\n    # simple\n    return r\n\nx = area(2)\nprint(x)\nassert x\n'
+    assert with_function(FILE, "area", code) == FILE.replace(OLD_BODY, "    # simple\n    return r\n")
+
+
+def test_new_imports_and_helpers_come_along_if_used():
+    code = (
+        "import math\nimport json\nSCALE = 9\ndef area(r):\n    return disc(r * SCALE)\n"
+        "def disc(r):\n    return math.pi * r * r\ndef test_area():\n    assert area(0) == 0\n"
+    )
+    assert with_function(FILE, "area", code) == (
+        FILE.replace(OLD_BODY, "    return disc(r * SCALE)\n")
+        .replace("import cache\n", "import cache\nimport math\n")
+        .replace("@cache", "def disc(r):\n    return math.pi * r * r\n\n\n@cache")
+    )
+
+
+def test_a_changed_default_changes_the_signature():
+    source = 'def f(xs=[]):\n    """Doc."""\n    return xs\n'
+    merged = with_function(source, "f", "def f(xs=None):\n    return xs or []")
+    assert merged == 'def f(xs=None):\n    """Doc."""\n    return xs or []\n'
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def count(self):\n  return len(self.items)",
+        "    def count(self):\n        return len(self.items)",
+        "class Box:\n    def __init__(self): pass\n    def count(self): return len(self.items)",
+    ],
+)
+def test_a_method_may_come_in_any_wrapping(code):
+    assert with_function(FILE, "Box.count", code) == FILE.replace(" + 1", "")
+
+
+def test_a_new_method_joins_the_class():
+    methods = "    def count(self):\n        return self._size()\n\n    def _size(self):\n        return 0\n"
+    old = "    def count(self):\n        return len(self.items) + 1\n"
+    assert with_function(FILE, "Box.count", f"class Box:\n{methods}") == FILE.replace(old, methods)
+
+
+def test_tabs_and_line_ends_are_the_users_but_strings_are_not_moved():
+    source = "class A:\r\n\tdef f(self):\r\n\t\treturn 1\r\nx = 1"
+    merged = with_function(source, "A.f", "def f(self):\n    if self:\n        return '''a\n    b'''\n")
+    assert merged == "class A:\r\n\tdef f(self):\r\n\t\tif self:\r\n\t\t\treturn '''a\r\n    b'''\r\nx = 1"
+
+
+def test_a_one_line_function_grows_a_block():
+    assert with_function("def f(d={1: 2}): return d", "f", "def f(d={1: 2}):\n    return 0") == (
+        "def f(d={1: 2}):\n    return 0\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "",
+        "return 1",
+        "def area(r:",
+        "def other(r): return r",
+        'def area(r):\n    "Doc."',
+        "def area(r): break",
+        "\0",
+    ],
+)
+def test_unusable_code_gives_none(code):
+    assert with_function(FILE, "area", code) is None
+
+
+@pytest.mark.parametrize("name", ["dedent", "indent", "TextWrapper.wrap", "indent.prefixed_lines"])
+def test_a_files_own_function_changes_nothing(name):
+    source = inspect.getsource(textwrap)
+    assert with_function(source, name, source) == source
+
+
+def test_batches_mend_and_rewrite_in_turn():
+    mend, rewrite = (draft_request("fix it", FILE, "area", FAILURE, drawn, []) for drawn in (0, 4))
+    assert FAILURE in mend.messages[0].text
+    assert OLD_BODY in mend.messages[0].text
+    assert "size" not in rewrite.messages[0].text + rewrite.start
+    for request in (mend, rewrite):
+        assert request.samples <= 4
+        assert "SCALE = 2" in request.start
+        assert request.start.endswith('"""The area."""')
+        assert "unrelated" not in request.messages[0].text + request.start
+
+
+def test_the_reply_is_begun_up_to_the_suspect_line():
+    mutant = Reading(FILE.replace("* 3", "* 2"), "quickfix", 1, True, ())
+    request = draft_request("fix it", FILE, "area", FAILURE, 0, [mutant])
+    assert request.start.endswith("size = r * SCALE")
+    code = request.start.removeprefix("```python\n") + "\n    return size * 2\n"
+    assert with_function(FILE, "area", code) == mutant.source
+
+
+@pytest.mark.parametrize("drawn", [0, 4, 8])
+def test_a_method_with_no_docstring_is_always_shown_with_the_goal(drawn):
+    request = draft_request("count must be the number of items", FILE, "Box.count", FAILURE, drawn, [])
+    assert "len(self.items) + 1" in request.messages[0].text
+    assert "number of items" in request.messages[0].text
+    assert "self.items = []" in request.start
+    code = request.start.removeprefix("```python\n") + "\n        return len(self.items)\n"
+    assert with_function(FILE, "Box.count", code) == FILE.replace(" + 1", "")
