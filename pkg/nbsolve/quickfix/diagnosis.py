@@ -21,8 +21,15 @@ from nbsolve.quickfix.values import is_a, is_frame, table_of
 
 _MAX_FILES = 500
 _MAX_SHOWN = 12
-_NETWORK_ERRORS = ("socket.gaierror", "urllib.URLError", "requests.ConnectionError", "requests.Timeout")
-_NETWORK_ERRORS += ("httpx.NetworkError", "httpx.TimeoutException", "ConnectionRefusedError")
+_NETWORK_ERRORS = (
+    "socket.gaierror",
+    "urllib.URLError",
+    "requests.ConnectionError",
+    "requests.Timeout",
+    "httpx.NetworkError",
+    "httpx.TimeoutException",
+    "ConnectionRefusedError",
+)
 _UNREACHABLE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 _OPTIONAL = re.compile(r"optional dependency '([\w.-]+)'|`Import ([\w.-]+)` failed")
 

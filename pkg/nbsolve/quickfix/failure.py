@@ -55,12 +55,13 @@ class Failure:
     def statement(self) -> list[ast.AST]:
         """The nodes of the failing statement, less its body. Under a cell magic, those of the whole cell."""
         line = self._step.tb_lineno if self._step else 0
-        around = [node for node in self.code.all(ast.stmt) if node.lineno <= line <= (node.end_lineno or 0)]
+        statements = self.code.all(ast.stmt)
+        around = [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
         if self.node is not None:
             around = [n for n in (self.node, *self.code.ancestors(self.node)) if isinstance(n, ast.stmt)][:1]
         if not around:
             return list(self.code.parents)
-        nodes: list[ast.AST] = [node for node in around[:-1] if node.lineno == line] + around[-1:]
+        nodes: list[ast.AST] = [*(node for node in around[:-1] if node.lineno == line), around[-1]]
         for node in nodes:
             children = ast.iter_child_nodes(node)
             nodes += [n for n in children if n in self.code.parents and not isinstance(n, ast.stmt)]

@@ -4,15 +4,25 @@ import ast
 import re
 from collections.abc import Iterator
 from itertools import starmap
-from numbers import Integral, Real
 from typing import Any
 
-from nbsolve.quickfix.code import Fix, name_of
-from nbsolve.quickfix.failure import Failure
+from nbsolve.quickfix.code import Fix, name_of, root_of
+from nbsolve.quickfix.failure import Failure, bound_in
 from nbsolve.quickfix.imports import spell
 from nbsolve.quickfix.samples import sample
 from nbsolve.quickfix.tables import table
-from nbsolve.quickfix.values import UNKNOWN, attribute, is_a, is_array, is_frame, is_series, table_of
+from nbsolve.quickfix.values import (
+    MAX_LABELS,
+    UNKNOWN,
+    attribute,
+    is_a,
+    is_array,
+    is_frame,
+    is_integer,
+    is_number,
+    is_series,
+    table_of,
+)
 
 _GLANCE = 50  # values looked at in a column
 _MAX_TEXT_COLUMNS = 100
@@ -63,11 +73,9 @@ def _text_columns(frame: Any) -> list[object]:
     places = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biufc"]
     if len(places) == frame.shape[1] or len(places) > _MAX_TEXT_COLUMNS:
         return []
-    top = frame.iloc[:_GLANCE, places].to_numpy(dtype=object)
+    top = frame.iloc[:_GLANCE].iloc[:, places].to_numpy(dtype=object)
     for value in top.flat:
-        if (isinstance(value, Real) and value == value) or (
-            type(value) is str and _NUMBER_AS_TEXT.fullmatch(value)
-        ):
+        if (is_number(value) and value == value) or (type(value) is str and _NUMBER_AS_TEXT.fullmatch(value)):
             return []
     return [frame.columns[place] for place in places]
 
@@ -97,7 +105,7 @@ def one_dimensional_features(failure: Failure) -> Iterator[Fix]:
         features = 1 if "fit" in method else next((count for count in counts if count is not UNKNOWN), 0)
         data, shape = call.args[0], "-1, 1" if features == 1 else "1, -1"
         value = sample(failure, data)
-        if isinstance(value, Real):
+        if is_number(value):
             edits = code.wrap(data, "[[", "]]")
         elif is_series(value):
             edits = code.suffix(data, ".to_frame()" if features == 1 else ".to_frame().T")
@@ -119,7 +127,7 @@ def ix_indexer(failure: Failure) -> Iterator[Fix]:
     for site in code.all(ast.Subscript):
         if not (isinstance(indexer := site.value, ast.Attribute) and indexer.attr == "ix"):
             continue
-        data = sample(failure, indexer.value)
+        data = sample(failure, indexer.value) if indexer is failure.node else _settled(failure, indexer)
         keys = site.slice.elts if isinstance(site.slice, ast.Tuple) else [site.slice]
         if not (is_frame(data) or is_series(data)) or len(keys) > data.ndim:
             continue
@@ -129,10 +137,17 @@ def ix_indexer(failure: Failure) -> Iterator[Fix]:
             edits.append(code.rename(indexer, needed.pop() if needed else "loc"))
         elif needed == {"loc", "iloc"} and data is failure.value(indexer.value):
             place = readings.index("iloc")
-            if data.axes[place].is_unique:  # so that the labels at these positions name nothing else
+            # The labels at these positions must name nothing else.
+            if len(data.axes[place]) <= MAX_LABELS and data.axes[place].is_unique:
                 labels = f"{code.operand(indexer.value)}.{('index', 'columns')[place]}["
                 edits += [code.rename(indexer, "loc"), *code.wrap(keys[place], labels, "]")]
     yield code.fix("`.ix` is gone: `.loc` takes labels and `.iloc` positions", edits)
+
+
+def _settled(failure: Failure, indexer: ast.Attribute) -> Any:
+    """The value that is indexed, unless the cell may yet give its name to another."""
+    rebound = indexer not in failure.statement and root_of(indexer) in bound_in(failure.code.tree)
+    return UNKNOWN if rebound else failure.value(indexer.value)
 
 
 def _indexer_for(failure: Failure, key: ast.expr, axis: Any) -> str:
@@ -143,9 +158,9 @@ def _indexer_for(failure: Failure, key: ast.expr, axis: Any) -> str:
     parts = [part for part in parts if part is not None]
     if not parts:
         return "either"
-    if all(isinstance(part, str) for part in parts):
+    if all(is_a(part, "str") for part in parts):
         return "loc"
-    if not all(isinstance(part, Integral) for part in parts) or axis.nlevels > 1:
+    if not all(is_integer(part) for part in parts) or axis.nlevels > 1:
         return "unknown"
     if axis.dtype.kind in "iu":
         return "loc"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from nbsolve.quickfix.code import Code, Edit
-from nbsolve.quickfix.failure import Failure
+from nbsolve.quickfix.failure import Failure, bound_in
 from nbsolve.quickfix.tables import table
 from nbsolve.quickfix.values import is_a, loaded
 
@@ -82,9 +82,18 @@ def spell(failure: Failure, dotted: str, site: ast.AST) -> tuple[str, list[Edit]
     ]
     if known:
         return min(known, key=lambda text: text.count(".")), []
-    for alias, module in table("imports")["aliases"].items():
-        if dotted.startswith(f"{module}.") and alias not in failure.namespace:
-            return alias + dotted.removeprefix(module), [
-                add_import(code, f"import {module} as {alias}", site)
-            ]
-    return dotted, [add_import(code, f"import {dotted.rpartition('.')[0]}", site)]
+    module, _, last = dotted.rpartition(".")
+    if last in failure.namespace and failure.namespace[last] is loaded(dotted):
+        return last, []
+    known_imports = table("imports")
+    options = [
+        (alias + dotted.removeprefix(home), f"import {home} as {alias}")
+        for alias, home in known_imports["aliases"].items()
+        if alias in known_imports["unmistakable"] and f"{dotted}.".startswith(f"{home}.")
+    ]
+    options += [(dotted, f"import {module or last}"), (last, import_statement(dotted, last))]
+    taken = {*failure.namespace, *bound_in(code.tree)}
+    for text, statement in options:
+        if text.partition(".")[0] not in taken:
+            return text, [add_import(code, statement, site)]
+    raise LookupError(f"every name for {dotted} is taken")

@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from nbsolve.quickfix.code import Fix, root_of
+from nbsolve.quickfix.code import Code, Fix, root_of
 from nbsolve.quickfix.failure import Failure, causes_of, message_of
-from nbsolve.quickfix.spelling import near_misses
+from nbsolve.quickfix.spelling import is_plural, is_typo, near_misses
 from nbsolve.quickfix.values import is_a, is_frame, is_series, labels, table_of
 
 _ABOUT_COLUMNS = re.compile(
@@ -25,10 +25,10 @@ def misspelt_keys(failure: Failure) -> Iterator[Fix]:
             continue
         roots = {_owner(failure, site) for site in sites}
         others = [site for site in code.strings(key, code.parents) if _owner(failure, site) in roots]
-        # Where the cell creates the key, other uses can mean that new key.
-        created = any(isinstance(getattr(code.parents[site], "ctx", None), ast.Store) for site in others)
-        sites = [site for site in sites if not _is_assigned(failure, site)] if created else others
-        readings = near_misses(key, known)
+        # Where another statement creates the key, other uses can mean that new key.
+        if not any(_is_assigned(code, site) and site not in failure.statement for site in others):
+            sites = others
+        readings = [right for right in near_misses(key, known) if not _could_be_both(failure, key, right)]
         for right in readings:
             note = f"`{key}` is not a {known[right]}; `{right}` is"
             yield code.fix(note, [code.restring(site, right) for site in sites])
@@ -105,7 +105,18 @@ def _owner(failure: Failure, site: ast.Constant) -> tuple[str, str]:
     return "", f"{site.lineno}:{site.col_offset}"
 
 
-def _is_assigned(failure: Failure, site: ast.Constant) -> bool:
-    target = failure.code.parents[site]
+def _is_assigned(code: Code, site: ast.Constant) -> bool:
+    target = code.parents[site]
     stored = isinstance(getattr(target, "ctx", None), ast.Store)
-    return stored and not isinstance(failure.code.parents[target], ast.AugAssign)
+    return stored and not isinstance(code.parents[target], ast.AugAssign)
+
+
+def _could_be_both(failure: Failure, key: str, right: str) -> bool:
+    """Whether the two can be different columns, one of which is gone because the cell has run before."""
+    removes = failure.nearby(ast.Delete) or any(
+        node.attr in ("drop", "pop") for node in failure.nearby(ast.Attribute)
+    )
+    spelt = failure.code.strings(right, failure.code.parents)
+    if is_plural(key, right):
+        return bool(removes or spelt)
+    return bool(removes and spelt and not is_typo(key, right))

@@ -103,7 +103,7 @@ def _parameters(failure: Failure, call: ast.Call, qualified_name: str) -> list[s
         modules = [module for module in list(sys.modules.values()) if is_a(module, "module")]
         classes = [vars(module)[owner] for module in modules if owner in vars(module)]
         callees += [attribute(cls, method) for cls in classes if is_a(cls, "type")]
-    names = []
+    names: list[str] = []
     for callee in callees:
         function = attribute(callee, "__init__") if is_a(callee, "type") else callee
         if type(function) in _FUNCTIONS or is_a(function, "numpy._ArrayFunctionDispatcher"):

@@ -23,8 +23,7 @@ def scalar_logic(failure: Failure) -> Iterator[Fix]:
     code, edits = failure.code, []
     for node in failure.nearby(ast.expr):
         parent = code.parents[node]
-        # `if a and b:` needs `any` or `all`, and only the user knows which.
-        if getattr(parent, "test", None) is node or not _is_mask(failure, node):
+        if not (_is_mask(failure, node) and _is_used_as_array(code, node)):
             continue
         match node:
             case ast.BoolOp(operator, operands):
@@ -42,6 +41,13 @@ def scalar_logic(failure: Failure) -> Iterator[Fix]:
                     return  # the chain's halves would bind to their neighbours, not to each other
                 edits += _split_chain(code, node)
     yield code.fix("arrays are combined with `&`, `|` and `~`, each comparison in brackets", edits)
+
+
+def _is_used_as_array(code: Code, node: ast.expr) -> bool:
+    """Tested, returned or just shown, it may be meant as one truth value, with `any` or `all`."""
+    while isinstance(user := code.parents[node], ast.BoolOp | ast.UnaryOp):
+        node = user
+    return not isinstance(user, ast.Expr | ast.Return) and getattr(user, "test", None) is not node
 
 
 def _split_chain(code: Code, chain: ast.Compare) -> list[Edit]:

@@ -92,13 +92,13 @@ def moved_names(failure: Failure) -> Iterator[Fix]:
 def _from_import(failure: Failure, statement: ast.ImportFrom, targets: dict[ast.alias, str]) -> list[Edit]:
     """Each name stays bound as it was, since later cells use it."""
     code = failure.code
-    homes = {new.rpartition(".")[0] for new in targets.values()}
+    homes = {new.rpartition(".")[0] if new else statement.module or "" for new in targets.values()}
     if len(homes) == 1 and "" not in homes:
         start = code.text.index(statement.module or "", code.start(statement) + len("from"))
         edits = [Edit(start, start + len(statement.module or ""), homes.pop())]
         for alias, new in targets.items():
             name, bound = new.rpartition(".")[2], alias.asname or alias.name
-            if name != alias.name:
+            if new and name != alias.name:
                 edits.append(code.replace(alias, name if name == bound else f"{name} as {bound}"))
         return edits
     kept = [code.of(alias) for alias, new in targets.items() if not new]

@@ -12,7 +12,7 @@ from nbsolve.quickfix.failure import Failure, bound_in
 from nbsolve.quickfix.imports import add_import, import_statement
 from nbsolve.quickfix.spelling import is_typo, near_misses, words_of
 from nbsolve.quickfix.tables import table
-from nbsolve.quickfix.values import is_a
+from nbsolve.quickfix.values import is_a, is_array
 
 _CLASS_NAME = re.compile(r"[A-Z]\w{2,}")
 
@@ -53,6 +53,8 @@ def _imports(failure: Failure, name: str, uses: list[ast.Name]) -> list[str]:
         if modules := [module for module in (name, *packages) if _has(module, members)]:
             return [import_statement(module, name) for module in modules[: 1 if modules[0] == name else None]]
     homes = [module for module, names in known["names"].items() if name in names.split()]
+    if any(is_array(failure.value(node)) for use in uses for node in ast.walk(code.parents[use])):
+        homes.sort(key="math".__eq__)  # numpy's `sqrt` for an array
     for module in homes:
         # `date` and `product` are as likely to be variables, unless they are used as only the import can be.
         constructs = members & set(known["factories"].get(name, "").split())
@@ -60,7 +62,11 @@ def _imports(failure: Failure, name: str, uses: list[ast.Name]) -> list[str]:
             return [import_statement(f"{module}.{name}", name)]
     if homes or not (called or (dotted and _CLASS_NAME.fullmatch(name))):
         return []
-    return [import_statement(f"{module}.{name}", name) for module in _exporters(name)]
+    return [
+        import_statement(f"{module}.{name}", name)
+        for module in _exporters(name)
+        if _is_in_context(code, module)
+    ]
 
 
 def _has(module: str, members: set[str]) -> bool:
@@ -80,6 +86,10 @@ def _exporters(name: str) -> list[str]:
         if modules:
             return modules[:1]
     return []
+
+
+def _is_in_context(code: Code, module: str) -> bool:
+    return bool(re.search(table("imports")["context"].get(module, ""), code.text))
 
 
 def _intended(failure: Failure, name: str, uses: list[ast.Name]) -> list[str]:
@@ -107,7 +117,7 @@ def _differs_in_form(name: str, right: str, failure: Failure) -> bool:
     value = failure.variable(right)
     if is_a(value, "type"):
         return name[0].isupper()
-    lettered = any(len(word) == 1 for word in words_of(name) + words_of(right))
+    lettered = name[0] in "xyXY" or any(len(word) == 1 for word in words_of(name) + words_of(right))
     marked = name.isupper() != right.isupper() or name.strip("_") != name or right.strip("_") != right
     return len(name) >= 4 and not (lettered or marked or is_a(value, "module"))
 

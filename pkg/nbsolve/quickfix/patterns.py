@@ -1,6 +1,6 @@
 """The rule language: two Python expressions, one to match and one to put in its place.
 
-A word in capitals stands for any expression, or for one of a kind if `KINDS` has it (`FRAME`, `FRAME2`).
+A capital letter stands for any expression, and a word of `KINDS` for one of that kind (`FRAME`, `FRAME2`).
 Dotted names are spelt in full (`numpy.sum`) and match however the user imported them.
 A plain name that is called matches a function or a method of that name.
 A call's other keywords are kept, and so are its positional arguments where the rule lists none.
@@ -31,7 +31,7 @@ KINDS = {
     "TEXT": ("str",),
     "INT": ("int",),
 }
-_PLACEHOLDER = re.compile(r"([A-Z]+)\d?")
+_PLACEHOLDER = re.compile(rf"([A-Z]|{'|'.join(KINDS)})\d?")
 
 
 def is_placeholder(node: ast.AST) -> bool:
@@ -74,8 +74,8 @@ class Match:
                 return self.matches_callee(pattern, node) and self._matches_arguments(pattern, node)
             case (ast.BinOp(), ast.BinOp()) if type(pattern.op) is type(node.op):
                 return self.matches(pattern.left, node.left) and self.matches(pattern.right, node.right)
-            case (ast.Tuple(), ast.Tuple()) | (ast.List(), ast.List()) if len(pattern.elts) == len(node.elts):
-                return all(map(self.matches, pattern.elts, node.elts))
+            case (ast.Tuple(wanted), ast.Tuple(items)) | (ast.List(wanted), ast.List(items)):
+                return len(wanted) == len(items) and all(map(self.matches, wanted, items))
         return same(pattern, node)
 
     def matches_callee(self, pattern: ast.Call, call: ast.Call) -> bool:
@@ -120,6 +120,8 @@ class Match:
                 raise LookupError("the replacement has no place for the other arguments")
             if rest:
                 text = text[:-1] + ("" if text.endswith("()") else ", ") + ", ".join(rest) + ")"
+        if text.count("#") < code.of(node).count("#"):
+            raise LookupError("the replacement has no place for a comment")
         return [code.replace(node, _bracketed(text, new, code.parents[node], node))]
 
     def _lines_up(self, old: ast.Call, new: ast.Call) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from nbsolve.quickfix.code import Code, Edit, Fix, name_of, root_of
 from nbsolve.quickfix.failure import Failure
@@ -13,7 +14,7 @@ from nbsolve.quickfix.tables import LIBRARIES, table
 from nbsolve.quickfix.values import is_a
 
 _WORD = re.compile(r"\b[a-z_]\w*|\b[A-Z]+[a-z]\w*")  # any but a placeholder
-_ABOUT_POSITIONS = "positional argument|multiple values for"
+_ABOUT_POSITIONS = ("positional argument", "multiple values for")
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,17 @@ class Rule:
     new: str
     note: str  # with `{old}` and `{new}`
     example: str = ""  # code that the rule mends, where `old` alone is not
-    when: str = ""  # what the error says; by default, a word that the rule takes away
+    when: str = ""  # what the error says; by default, a word of `old` that the rule is about
     exact: bool = False  # only for calls with no further arguments
     returns: bool = False  # only where the result is used
 
     def explains(self, message: str) -> bool:
-        dropped = set(_WORD.findall(self.old)) - set(_WORD.findall(self.new))
-        if self.when or not dropped:
-            return bool(re.search(self.when or _ABOUT_POSITIONS, message))
-        return any(word in message and re.search(rf"\b{word}\b", message) for word in dropped)
+        if self.when:
+            return bool(re.search(self.when, message))
+        words = set(_WORD.findall(self.old))
+        if dropped := words - set(_WORD.findall(self.new)):
+            return any(word in message and re.search(rf"\b{word}\b", message) for word in dropped)
+        return any(phrase in message for phrase in (*_ABOUT_POSITIONS, *map(repr, words)))
 
 
 @cache
@@ -38,11 +41,10 @@ def rules(name: str) -> list[Rule]:
     """A table's rules. One with `each` stands for several: `$` is each of those words in turn."""
     found = []
     for entry in table(name)["rules"]:
-        fields = {"note": table(name)["note"], **entry}
+        fields: dict[str, Any] = {"note": table(name)["note"], **entry}
         for word in fields.pop("each", "$").split():
-            found.append(
-                Rule(**{k: v.replace("$", word) if isinstance(v, str) else v for k, v in fields.items()})
-            )
+            texts = {key: text.replace("$", word) for key, text in fields.items() if isinstance(text, str)}
+            found.append(Rule(**(fields | texts)))
     return found
 
 
@@ -63,7 +65,7 @@ def matching_rules(failure: Failure) -> Iterator[Fix]:
             if edits := _apply(failure, rule, old, new, site):
                 before, after = _contrast(code, site, edits, rule)
                 for other in code.all(type(site)):
-                    if other is not site and _is_same_fault(old, site, other):
+                    if other is not site and _is_same_fault(code, old, site, other):
                         edits += _apply(failure, rule, old, new, other)
                 yield code.fix(rule.note.format(old=before, new=after), _one_import_each(edits))
                 return
@@ -99,13 +101,21 @@ def _unpacked_dicts(code: Code, call: ast.Call) -> list[ast.expr]:
     ]
 
 
-def _is_same_fault(pattern: ast.expr, site: ast.expr, other: ast.expr) -> bool:
+def _is_same_fault(code: Code, pattern: ast.expr, site: ast.expr, other: ast.expr) -> bool:
     """A keyword that this callee refuses is refused everywhere. Else it takes the same object to be sure."""
     if isinstance(site, ast.Call) and isinstance(other, ast.Call) and isinstance(pattern, ast.Call):
         return name_of(site.func) == name_of(other.func) and (
             bool(pattern.keywords) or root_of(site) == root_of(other)
         )
+    if isinstance(site, ast.Constant):
+        return _taker(code, site) == _taker(code, other)
     return root_of(site) == root_of(other)
+
+
+def _taker(code: Code, literal: ast.expr) -> str:
+    """The keyword or the function that a literal is given to."""
+    parent = code.parents[literal]
+    return parent.arg or "" if isinstance(parent, ast.keyword) else name_of(getattr(parent, "func", parent))
 
 
 def _contrast(code: Code, site: ast.expr, edits: list[Edit], rule: Rule) -> tuple[str, str]:

@@ -5,13 +5,12 @@ import builtins
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from numbers import Integral, Real
 from types import FunctionType, MethodDescriptorType
 
 from nbsolve.quickfix.code import Edit, Fix, name_of, same
 from nbsolve.quickfix.failure import Failure
 from nbsolve.quickfix.samples import sample
-from nbsolve.quickfix.values import UNKNOWN, is_a
+from nbsolve.quickfix.values import UNKNOWN, is_a, is_integer, is_number
 
 _NEEDS_INTEGER = (
     r"float\d*' object cannot be interpreted as an integer|indices must be integers|only integers, "
@@ -37,10 +36,13 @@ def called_values(failure: Failure) -> Iterator[Fix]:
         spans = [(code.text.index("(", code.end(site.func)), code.end(site)) for site in sites]
         if not call.args and isinstance(callee, ast.Attribute):
             yield code.fix(f"`{callee.attr}` is not a method", [Edit(start, end, "") for start, end in spans])
-        elif len(call.args) == 1 and isinstance(call.args[0], ast.Constant):
-            if failure.value(ast.Subscript(callee, call.args[0])) is not UNKNOWN:
-                edits = [edit for start, end in spans for edit in _rebracket(start, end, "[", "]")]
-                yield code.fix(f"`{code.of(callee)}` is indexed with square brackets", edits)
+        elif len(call.args) == 1 and _is_key(failure, callee, call.args[0]):
+            edits = [edit for start, end in spans for edit in _rebracket(start, end, "[", "]")]
+            yield code.fix(f"`{code.of(callee)}` is indexed with square brackets", edits)
+
+
+def _is_key(failure: Failure, owner: ast.expr, key: ast.expr) -> bool:
+    return isinstance(key, ast.Constant) and failure.value(ast.Subscript(owner, key)) is not UNKNOWN
 
 
 def uncalled_methods(failure: Failure) -> Iterator[Fix]:
@@ -82,9 +84,7 @@ def text_plus_number(failure: Failure) -> Iterator[Fix]:
         terms = _terms(whole)
         values = [sample(failure, term) for term in terms]
         blamed = said and join is failure.node and (join.right if said[1] else join.left)
-        numbers = [
-            t for t, value in zip(terms, values, strict=True) if t is blamed or isinstance(value, Real)
-        ]
+        numbers = [t for t, value in zip(terms, values, strict=True) if t is blamed or is_number(value)]
         literals = [code.of(term) for term in terms if isinstance(term, ast.Constant | ast.JoinedStr)]
         worded = any(re.search(r"['\"].*[^\d.,'\"-]", literal) for literal in literals)
         # Two numbers in a row were perhaps meant to be added.
@@ -122,7 +122,7 @@ def _as_integer(failure: Failure, node: ast.expr | None) -> list[Edit]:
     match node:
         case None:
             return []
-        case ast.BinOp(left, ast.Div(), right) if _is_integer(failure, left) and _is_integer(failure, right):
+        case ast.BinOp(left, ast.Div(), right) if _is_whole(failure, left) and _is_whole(failure, right):
             slash = code.text.index("/", code.end(left))
             return [Edit(slash, slash, "/")]
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):
@@ -132,7 +132,7 @@ def _as_integer(failure: Failure, node: ast.expr | None) -> list[Edit]:
         case ast.Tuple(items):
             return [edit for item in items for edit in _as_integer(failure, item)]
     value = failure.value(node)
-    if not (isinstance(value, float) and value.is_integer()):
+    if not (is_a(value, "float") and value.is_integer()):
         return []
     return (
         [code.replace(node, str(int(value)))]
@@ -141,7 +141,7 @@ def _as_integer(failure: Failure, node: ast.expr | None) -> list[Edit]:
     )
 
 
-def _is_integer(failure: Failure, node: ast.expr) -> bool:
+def _is_whole(failure: Failure, node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
-        return _is_integer(failure, node.left) and _is_integer(failure, node.right)
-    return isinstance(sample(failure, node), Integral)
+        return _is_whole(failure, node.left) and _is_whole(failure, node.right)
+    return is_integer(sample(failure, node))

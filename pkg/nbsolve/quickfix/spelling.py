@@ -28,7 +28,7 @@ def near_misses(wrong: str, names: Iterable[str], *, closed: bool = False) -> li
         and _NUMBER.findall(name) == _NUMBER.findall(wrong)
     ]
     return [name for name, other in alike if other == folded] or [
-        name for name, other in alike if _is_plural(folded, other) or is_typo(wrong, name, closed=closed)
+        name for name, other in alike if is_plural(wrong, name) or is_typo(wrong, name, closed=closed)
     ]
 
 
@@ -46,7 +46,8 @@ def is_typo(wrong: str, right: str, *, closed: bool = False) -> bool:
     at = next((i for i, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b), None)
     if at is None:  # the last letter is missing, or one too many: `datax` is a new name, `dataa` is not
         at = min(len(typed), len(meant))
-        return at >= 4 and (len(meant) - len(typed) == 1 or typed == meant + meant[-1])
+        derived = not closed and (meant.endswith(("ed", "er", "x")) or at < 5)  # `encode` and `encoder`
+        return at >= 4 and ((len(meant) - len(typed) == 1 and not derived) or typed == meant + meant[-1])
     if typed == meant[:at] + meant[at : at + 2][::-1] + meant[at + 2 :]:
         return len(meant) >= (3 if closed else 4)
     if at == 0:  # `xdata` and `ydata`, `height` and `weight`
@@ -62,9 +63,9 @@ def words_of(name: str) -> list[str]:
     return _WORD.findall(name)
 
 
-def _is_plural(first: str, second: str) -> bool:
+def is_plural(first: str, second: str) -> bool:
     """`day` is a part of a date and `days` a duration, so units of time are not each other's slips."""
-    singular, plural = sorted((first, second), key=len)
+    singular, plural = sorted((_fold(first), _fold(second)), key=len)
     return singular + "s" == plural and len(singular) >= 3 and singular not in _TIME_UNITS
 
 

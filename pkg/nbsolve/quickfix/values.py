@@ -14,11 +14,19 @@ _FREE_PROPERTIES = {"index", "columns", "shape", "ndim", "size", "dtype"}
 
 
 def is_a(value: object, *classes: str) -> bool:
-    """`isinstance` by name, as `pandas.Series` or `dict`, so that no library has to be imported."""
+    """`isinstance` by name, as `pandas.Series` or `dict`, which imports nothing and runs no `__class__`."""
     return any(
         f"{base.__module__.partition('.')[0]}.{base.__name__}".removeprefix("builtins.") in classes
         for base in type(value).__mro__
     )
+
+
+def is_integer(value: object) -> bool:
+    return is_a(value, "int", "numpy.integer")
+
+
+def is_number(value: object) -> bool:
+    return is_integer(value) or is_a(value, "float", "numpy.floating")
 
 
 def library_of(value: object) -> str:
@@ -92,7 +100,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 def attribute_names(owner: object) -> list[str]:
     """`dir`, without the object's own `__dir__`."""
-    holders = [owner, *(owner.__mro__ if isinstance(owner, type) else type(owner).__mro__)]
+    holders = [owner, *(owner.__mro__ if is_a(owner, "type") else type(owner).__mro__)]
     names = {name for holder in holders for name in _stored(holder)}
     if type(owner) is ModuleType:
         names.update(_stored(owner).get("__all__", ()))
