@@ -72,6 +72,10 @@ MENDED = {
     "f\"{df['amout'].sum()} amout\"": "f\"{df['amount'].sum()} amout\"",
     "df.query('amout > 1')": "df.query('amount > 1')",
     "df.copy()['City'] = df['City'] = df['City']": "df.copy()['city'] = df['city'] = df['city']",
+    "wanted = ['City', 'amout']\ndf[wanted]": "wanted = ['city', 'amount']\ndf[wanted]",
+    "df.iloc[0].amout": "df.iloc[0].amount",
+    "m = Ridge(solver='lqsr')\nm.fit(Xtrain, df.q3)": "m = Ridge(solver='lsqr')\nm.fit(Xtrain, df.q3)",
+    "from sklearn.metrics import KFold": "from sklearn.model_selection import KFold",
     "df.unit_price": "df['Unit Price']",
     "config['learningRate']": "config['learning_rate']",
     "(df\n  .head()\n  .sort_value('q3'))": "(df\n  .head()\n  .sort_values('q3'))",
@@ -100,7 +104,12 @@ MENDED = {
     "df.ix[:1, 'city']": "df.loc[:1, 'city']",
     "by_city.ix[:1]": "by_city.iloc[:1]",
     "by_city.ix[0, 'city']": "by_city.loc[by_city.index[0], 'city']",
+    "times[0] + times[-1]": "times.iloc[0] + times.iloc[-1]",
+    "by_city.amount[n - 5]": "by_city.amount.iloc[n - 5]",
     # Slips
+    "df.drop(['city'], inplace=False)": "df.drop(columns=['city'], inplace=False)",
+    "df[df.city not in names]": "df[~df.city.isin(names)]",
+    "for i in len(names): names[i]": "for i in range(len(names)): names[i]",
     "for x in names  # all\n    if x\n        pass": "for x in names:  # all\n    if x:\n        pass",
     "print 'a', n,  # b\nif n: print '%d' % (\n  n)": (
         "print('a', n, end=\" \")  # b\nif n: print('%d' % (\n  n))"
@@ -153,6 +162,7 @@ GUESSES = [
         "times.index.days",
     ],
     *["df.drop(columns='amounts')", "df.drop(columns='City')['city']", "Circle(5)", "tokenize"],
+    *["df.amount[7]", "df[0]", "df[['City', 'profit']]", "for name in len(names): print(name)"],
     *["df.local.dt.month", "priced.mean()", "df[['city', 'q3']].mean()", "priced.price.astype(float)"],
     *["'5' + n", "'sum: ' + n + label", "arr[n * 0.3]", "names[2]", "list = [1]; list(0)", "None.shape"],
     *["if arr > 1 and arr < 3: pass", "arr > 1 or arr < 0", "df[df.city == 'a' or 'b']", "Ridge().coef_"],

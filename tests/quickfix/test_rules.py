@@ -3,6 +3,7 @@
 import importlib
 import io
 import pkgutil
+import re
 from functools import cache
 
 import matplotlib
@@ -28,7 +29,7 @@ from sklearn.utils.class_weight import compute_class_weight
 def libraries():
     matplotlib.use("agg")
     names = {}
-    for module in table("imports")["searched"][0].split():
+    for module in re.findall(r"sklearn\S+", table("imports")["searched"]):
         names |= {k: v for k, v in vars(importlib.import_module(module)).items() if k in exports(module)}
     exec(IMPORTS, names)
     return names
@@ -46,6 +47,7 @@ def samples(source):
         "STAMP": pandas.Timestamp("2020-01-02"),
         "ARRAY": numpy.arange(1.0, 4.0),
         "DICT": {"a": 1, "b": 2},
+        "SET": {"a"},
         "LIST": [1, 2],
         "TEXT": "a",
         "INT": 1,

@@ -72,7 +72,8 @@ def _removed(error: BaseException) -> Diagnosis | None:
 
 def _package(error: BaseException) -> Diagnosis | None:
     distributions = table("imports")["distributions"]
-    if isinstance(error, ImportError) and (optional := _OPTIONAL.search(message_of(error))):
+    optional = _OPTIONAL.search(message_of(error))
+    if isinstance(error, ImportError) and optional:
         module = optional[1] or optional[2]
     elif isinstance(error, ModuleNotFoundError) and error.name:
         module = error.name
@@ -83,8 +84,9 @@ def _package(error: BaseException) -> Diagnosis | None:
         return Diagnosis(f"The installed `{package}` has no module `{module}`.", external=False)
     if similar := near_misses(module, [name for name in LIBRARIES if is_installed(name)]):
         return Diagnosis(f"There is no module `{module}`, but there is `{similar[0]}`.", external=False)
-    if module in distributions:
-        return Diagnosis(f"`{module}` is not installed. Run `%pip install {distributions[module]}`.", True)
+    if module in distributions or optional:
+        text = f"`{module}` is not installed. Run `%pip install {distributions.get(module, module)}`."
+        return Diagnosis(text, external=True)
     advice = f"If it is a published package of that name, run `%pip install {package}`."
     return Diagnosis(f"`{module}` is not installed, and is not a file here. {advice}", external=True)
 
@@ -107,6 +109,8 @@ def _file(error: BaseException) -> Diagnosis | None:
     said = re.fullmatch(r"(?:File )?(.+) (?:not found\.|does not exist)", message_of(error))
     if not (name := error.filename or (said and said[1])):
         return Diagnosis(f"A file is missing: {message_of(error).strip().splitlines()[0]}", external=True)
+    if os.fsdecode(name).lstrip().startswith(("[", "{", "<")):
+        return Diagnosis("pandas took this text for a file name. Wrap it in `io.StringIO`.", external=False)
     path = Path(os.fsdecode(name)).absolute()
     folder = next(parent for parent in path.parents if parent.is_dir())
     text = f"There is no `{os.fsdecode(name)}`: it was looked for at {path}."
@@ -139,10 +143,10 @@ def _absent(error: BaseException, namespace: Mapping[str, object]) -> Diagnosis 
     tables = [table_of(step.tb_frame.f_locals.get("self")) for step in traceback_of(error)]
     frames = [frame for frame in tables if is_frame(frame)]
     if isinstance(error, KeyError) and frames and (keys := missing_keys(error)):
-        absent = [key for key in keys if key not in labels_of(frames[-1:])]
-        return Diagnosis(
-            f"There is no column or label `{min(absent, key=len)}`. {_columns(frames[-1])}", False
-        )
+        key = min(keys, key=len)
+        if key in labels_of(frames[-1:]):
+            return Diagnosis(f"`{key}` is a column, but was looked for among the rows.", external=False)
+        return Diagnosis(f"There is no column or label `{key}`. {_columns(frames[-1])}", False)
     return None
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from nbsolve.quickfix.tables import table
 from nbsolve.quickfix.values import attribute_names
 
 _ALL = re.compile(r"^__all__(?:: [^=]+)? \+?= [\[(]([^\])]*)", re.MULTILINE)
@@ -30,6 +31,11 @@ def exports(module: str) -> frozenset[str]:
         return frozenset(vars(live).get("__all__") or attribute_names(live))
     spec = _spec(module)
     return _listed(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else frozenset()
+
+
+def home_of(name: str) -> str:
+    """The first module of the well-known libraries that exports the name, if one does."""
+    return next((module for module in table("imports")["searched"].split() if name in exports(module)), "")
 
 
 @cache

@@ -10,7 +10,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from nbsolve.quickfix.code import Code, N
-from nbsolve.quickfix.values import UNKNOWN, evaluate
+from nbsolve.quickfix.values import UNKNOWN, evaluate, is_a
 
 _MAX_MESSAGE = 4_000  # pandas puts whole columns into some messages
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -75,6 +75,11 @@ class Failure:
         if self.node is None:
             return self.nearby(kind)
         return [self.node] if isinstance(self.node, kind) else []
+
+    def configured_calls(self) -> list[ast.Call]:
+        """The calls that can have set a refused option: an estimator checks them only when it is fitted."""
+        late = is_a(self.error, "sklearn.InvalidParameterError")
+        return self.code.all(ast.Call) if late else self.suspects(ast.Call)
 
     def value(self, node: ast.AST) -> Any:
         return evaluate(node, self._lookup)

@@ -6,19 +6,16 @@ from collections.abc import Iterator
 from itertools import starmap
 from typing import Any
 
-from nbsolve.quickfix.code import Fix, name_of, root_of
-from nbsolve.quickfix.failure import Failure, bound_in
+from nbsolve.quickfix.code import Fix, name_of
+from nbsolve.quickfix.failure import Failure
 from nbsolve.quickfix.imports import spell
 from nbsolve.quickfix.samples import sample
 from nbsolve.quickfix.tables import table
 from nbsolve.quickfix.values import (
-    MAX_LABELS,
     UNKNOWN,
     attribute,
     is_a,
-    is_array,
     is_frame,
-    is_integer,
     is_number,
     is_series,
     table_of,
@@ -51,7 +48,8 @@ def dates_as_text(failure: Failure) -> Iterator[Fix]:
 def text_in_reduction(failure: Failure) -> Iterator[Fix]:
     """Old pandas left text columns out. Not where the user chose the columns, or the text is numbers."""
     if not (
-        isinstance(failure.error, TypeError | ValueError) and failure.says(r"(?i)str|numeric|convert|agg")
+        isinstance(failure.error, TypeError | ValueError)
+        and failure.says(r"(?i)str|numeric|convert|agg|support")
     ):
         return
     frame = next(map(table_of, failure.receivers()), None)
@@ -84,16 +82,6 @@ def _glance(column: Any) -> list[object]:
     return list(column.iloc[:: max(1, len(column) // _GLANCE)].dropna())
 
 
-def columns_as_tuple(failure: Failure) -> Iterator[Fix]:
-    for site in failure.suspects(ast.Subscript) if isinstance(failure.error, KeyError) else ():
-        frame, keys = sample(failure, site.value), failure.value(site.slice)
-        bare = type(keys) is tuple and not failure.code.of(site.slice).startswith("(")
-        if bare and is_frame(frame) and all(type(key) is str and key in frame.columns for key in keys):
-            yield failure.code.fix(
-                "several columns are chosen with a list", failure.code.wrap(site.slice, "[", "]")
-            )
-
-
 def one_dimensional_features(failure: Failure) -> Iterator[Fix]:
     if not failure.says("Expected 2D array, got (1D|scalar)|Expected a 2-dimensional container"):
         return
@@ -117,54 +105,6 @@ def one_dimensional_features(failure: Failure) -> Iterator[Fix]:
         reading = "one feature, as a column" if features == 1 else "one sample, as a row"
         if features:
             yield code.fix(f"`{method}` takes a table: this is {reading}", edits)
-
-
-def ix_indexer(failure: Failure) -> Iterator[Fix]:
-    """`.ix` took integers as positions, unless the axis had integer labels."""
-    if not failure.says("has no attribute 'ix'"):
-        return
-    code, edits = failure.code, []
-    for site in code.all(ast.Subscript):
-        if not (isinstance(indexer := site.value, ast.Attribute) and indexer.attr == "ix"):
-            continue
-        data = sample(failure, indexer.value) if indexer is failure.node else _settled(failure, indexer)
-        keys = site.slice.elts if isinstance(site.slice, ast.Tuple) else [site.slice]
-        if not (is_frame(data) or is_series(data)) or len(keys) > data.ndim:
-            continue
-        readings = [_indexer_for(failure, key, axis) for key, axis in zip(keys, data.axes, strict=False)]
-        needed = set(readings) - {"either"}
-        if needed <= {"loc"} or needed == {"iloc"}:
-            edits.append(code.rename(indexer, needed.pop() if needed else "loc"))
-        elif needed == {"loc", "iloc"} and data is failure.value(indexer.value):
-            place = readings.index("iloc")
-            # The labels at these positions must name nothing else.
-            if len(data.axes[place]) <= MAX_LABELS and data.axes[place].is_unique:
-                labels = f"{code.operand(indexer.value)}.{('index', 'columns')[place]}["
-                edits += [code.rename(indexer, "loc"), *code.wrap(keys[place], labels, "]")]
-    yield code.fix("`.ix` is gone: `.loc` takes labels and `.iloc` positions", edits)
-
-
-def _settled(failure: Failure, indexer: ast.Attribute) -> Any:
-    """The value that is indexed, unless the cell may yet give its name to another."""
-    rebound = indexer not in failure.statement and root_of(indexer) in bound_in(failure.code.tree)
-    return UNKNOWN if rebound else failure.value(indexer.value)
-
-
-def _indexer_for(failure: Failure, key: ast.expr, axis: Any) -> str:
-    value = failure.value(key)
-    if isinstance(key, ast.Compare) or (is_array(value) and value.ndim == 1 and value.dtype.kind == "b"):
-        return "loc"
-    parts = [value.start, value.stop] if type(value) is slice else value if type(value) is list else [value]
-    parts = [part for part in parts if part is not None]
-    if not parts:
-        return "either"
-    if all(is_a(part, "str") for part in parts):
-        return "loc"
-    if not all(is_integer(part) for part in parts) or axis.nlevels > 1:
-        return "unknown"
-    if axis.dtype.kind in "iu":
-        return "loc"
-    return "iloc" if axis.dtype.kind == "M" or is_a(axis[0], "str") else "unknown"
 
 
 def old_frequencies(failure: Failure) -> Iterator[Fix]:

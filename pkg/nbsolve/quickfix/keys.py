@@ -3,12 +3,14 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice, product
 
-from nbsolve.quickfix.code import Code, Fix, root_of
+from nbsolve.quickfix.code import Code, Fix, name_of, root_of
 from nbsolve.quickfix.failure import Failure, causes_of, message_of
 from nbsolve.quickfix.spelling import is_plural, is_typo, near_misses
 from nbsolve.quickfix.values import is_a, is_frame, is_series, labels, table_of
 
+_MAX_READINGS = 6
 _ABOUT_COLUMNS = re.compile(
     r"Could not interpret (?:value|input)|not the name of a column|Missing column|Usecols do not match"
 )
@@ -16,24 +18,32 @@ _QUOTED = re.compile(r"'([^']+)'|\"([^\"]+)\"|`([^`]+)`|Column not found: (.+)")
 
 
 def misspelt_keys(failure: Failure) -> Iterator[Fix]:
+    code, keys = failure.code, missing_keys(failure.error)
+    known = _known_labels(failure) if keys else {}
+    sites = {key: found for key in keys if key not in known and (found := _sites(failure, key))}
+    readings = [
+        [(key, right) for right in near_misses(key, known) if not _could_be_both(failure, key, right)]
+        for key in sites
+    ]
+    for changes in islice(product(*readings), _MAX_READINGS):
+        note = ", and ".join(f"`{key}` is not a {known[right]}; `{right}` is" for key, right in changes)
+        yield code.fix(note, [code.restring(site, right) for key, right in changes for site in sites[key]])
+
+
+def _sites(failure: Failure, key: str) -> list[ast.Constant]:
+    """The literals that spell the key for the failing statement, and for the same owner elsewhere."""
     code = failure.code
-    for key in missing_keys(failure.error):
-        literals = code.strings(key, failure.statement)
-        sites = [site for site in literals if failure.node in (None, *code.ancestors(site))] or literals
-        known = _known_labels(failure)
-        if not sites or key in known:
-            continue
-        roots = {_owner(failure, site) for site in sites}
-        others = [site for site in code.strings(key, code.parents) if _owner(failure, site) in roots]
-        # Where another statement creates the key, other uses can mean that new key.
-        if not any(_is_assigned(code, site) and site not in failure.statement for site in others):
-            sites = others
-        readings = [right for right in near_misses(key, known) if not _could_be_both(failure, key, right)]
-        for right in readings:
-            note = f"`{key}` is not a {known[right]}; `{right}` is"
-            yield code.fix(note, [code.restring(site, right) for site in sites])
-        if readings:
-            return
+    literals = code.strings(key, failure.statement)
+    if not literals:  # perhaps `columns = [...]`, further up
+        used = {name.id for name in failure.nearby(ast.Name)}
+        values = [node.value for node in code.all(ast.Assign) if name_of(node.targets[0]) in used]
+        return code.strings(key, (item for value in values for item in getattr(value, "elts", [value])))
+    sites = [site for site in literals if failure.node in (None, *code.ancestors(site))] or literals
+    owners = {_owner(failure, site) for site in sites}
+    others = [site for site in code.strings(key, code.parents) if _owner(failure, site) in owners]
+    # Where another statement creates the key, other uses can mean that new key.
+    created = any(_is_assigned(code, site) and site not in failure.statement for site in others)
+    return sites if created else others
 
 
 def misspelt_query_names(failure: Failure) -> Iterator[Fix]:
@@ -61,7 +71,8 @@ def missing_keys(error: BaseException) -> list[str]:
     keys = []
     for cause in causes_of(error):
         message = message_of(cause)
-        keys += [message, *("".join(groups) for groups in _QUOTED.findall(message))]
+        quoted = _QUOTED.findall(re.sub(r"dtype='\w+'", "", message))
+        keys += [message, *map("".join, quoted)]
         lists = [part for part in cause.args if type(part) is list]
         keys += [key for part in lists for key in part if isinstance(key, str)]
     return list(dict.fromkeys(filter(None, keys)))
@@ -93,16 +104,14 @@ def _known_labels(failure: Failure) -> dict[str, str]:
     return labels_of(filter(is_frame, map(failure.value, failure.nearby(ast.Name))))
 
 
-def _owner(failure: Failure, site: ast.Constant) -> tuple[str, str]:
-    """What a literal is handed to: the variable that it indexes, or the call that takes it."""
+def _owner(failure: Failure, site: ast.Constant) -> object:
+    """The name of the variable that a literal indexes. A literal with no such owner is its own."""
     for node in failure.code.ancestors(site):
-        if isinstance(node, ast.Subscript):
-            return root_of(node), ""
-        if isinstance(node, ast.Call) and site in failure.statement:
-            return root_of(node), ""
+        if isinstance(node, ast.Subscript) or (isinstance(node, ast.Call) and site in failure.statement):
+            return root_of(node)
         if isinstance(node, ast.Call | ast.stmt):
             break
-    return "", f"{site.lineno}:{site.col_offset}"
+    return site
 
 
 def _is_assigned(code: Code, site: ast.Constant) -> bool:

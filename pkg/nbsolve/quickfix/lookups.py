@@ -21,7 +21,7 @@ from nbsolve.quickfix.values import (
     attribute,
     attribute_names,
     is_a,
-    is_frame,
+    is_array,
     labels,
     loaded,
     table_of,
@@ -46,7 +46,7 @@ def misspelt_attributes(failure: Failure) -> Iterator[Fix]:
     if not (sites or literals):
         return
     called = bool(literals or code.call_of(sites[0]))
-    columns = labels_of([table_of(owner)]) if is_frame(table_of(owner)) and not called else {}
+    columns = labels_of([table_of(owner)]) if is_array(table_of(owner)) and not called else {}
     members = [name for name in attribute_names(owner) if name.startswith("_") == wrong.startswith("_")]
     if is_a(owner, "module"):
         members = [*members, *submodules(vars(owner)["__name__"])]
@@ -68,7 +68,7 @@ def misspelt_attributes(failure: Failure) -> Iterator[Fix]:
                 edits.append(Edit(code.text.rindex(".", 0, code.end(site)), code.end(site), f"[{right!r}]"))
             else:
                 edits.append(code.rename(site, right))
-        kind = "a column" if right in columns else "a method" if called else "an attribute"
+        kind = f"a {columns[right]}" if right in columns else "a method" if called else "an attribute"
         yield code.fix(f"`{wrong}` is not {kind}; `{right}` is", edits)
 
 
@@ -161,7 +161,7 @@ def misspelt_options(failure: Failure) -> Iterator[Fix]:
         choices += labels(loaded("matplotlib.style.library"))
     if failure.says("data type"):
         choices += _DTYPES
-    for call in failure.suspects(ast.Call):
+    for call in failure.configured_calls():
         for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
             wrong = argument.value if isinstance(argument, ast.Constant) else None
             if (

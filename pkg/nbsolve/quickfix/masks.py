@@ -8,7 +8,7 @@ from itertools import pairwise
 from nbsolve.quickfix.code import Code, Edit, Fix, is_atom, name_of
 from nbsolve.quickfix.failure import Failure
 from nbsolve.quickfix.samples import sample
-from nbsolve.quickfix.values import is_array
+from nbsolve.quickfix.values import is_array, is_series
 
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _TESTS = {"between", "contains", "duplicated", "endswith", "isin", "isna", "isnull", "notna", "notnull"}
@@ -36,11 +36,14 @@ def scalar_logic(failure: Failure) -> Iterator[Fix]:
                 start = code.start(node)
                 end = len(code.text) - len(code.text[start + len("not") :].lstrip(" "))
                 edits += [Edit(start, end, "~"), *_bracket(code, operand)]
+            case ast.Compare(left, [ast.In() | ast.NotIn() as operator], [right]):
+                negation = "~" if isinstance(operator, ast.NotIn) else ""
+                edits.append(code.replace(node, f"{negation}{code.operand(left)}.isin({code.of(right)})"))
             case ast.Compare(comparators=[_, _, *_]):
                 if isinstance(parent, ast.BoolOp | ast.UnaryOp) and _bracket(code, node):
                     return  # the chain's halves would bind to their neighbours, not to each other
                 edits += _split_chain(code, node)
-    yield code.fix("arrays are combined with `&`, `|` and `~`, each comparison in brackets", edits)
+    yield code.fix("conditions on arrays take `&`, `|`, `~` and `.isin`, each comparison in brackets", edits)
 
 
 def _is_used_as_array(code: Code, node: ast.expr) -> bool:
@@ -92,6 +95,8 @@ def _is_mask(failure: Failure, node: ast.expr) -> bool:
             return _is_mask(failure, left) and _is_mask(failure, right)
         case ast.UnaryOp(ast.Not() | ast.Invert(), operand):
             return _is_mask(failure, operand)
+        case ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
+            return is_series(sample(failure, left)) and type(failure.value(right)) in (list, tuple)
         case ast.Compare(left, operators, others):
             elementwise = all(isinstance(operator, _COMPARISONS) for operator in operators)
             return elementwise and any(_is_array(failure, side) for side in (left, *others))

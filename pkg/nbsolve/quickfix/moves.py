@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from nbsolve.quickfix.code import Edit, Fix, root_of
+from nbsolve.quickfix.exports import home_of
 from nbsolve.quickfix.failure import Failure
 from nbsolve.quickfix.imports import dotted_name, import_statement, imported_names, spell
 from nbsolve.quickfix.tables import LIBRARIES, table
@@ -60,7 +61,7 @@ def moved_names(failure: Failure) -> Iterator[Fix]:
     changes: dict[str, str] = {}
 
     def renamed(dotted: str) -> str:
-        if _within(dotted, missing) and (new := _new_name(dotted)):
+        if _within(dotted, missing) and (new := _new_name(dotted) or _sibling(failure, dotted, missing)):
             changes[dotted] = new
         return changes.get(dotted, "")
 
@@ -86,7 +87,7 @@ def moved_names(failure: Failure) -> Iterator[Fix]:
             ]
     if edits:
         old, new = next(iter(changes.items()))
-        yield code.fix(f"`{old}` is now `{new.removeprefix('builtins.')}`", edits)
+        yield code.fix(f"there is no `{old}`; use `{new.removeprefix('builtins.')}`", edits)
 
 
 def _from_import(failure: Failure, statement: ast.ImportFrom, targets: dict[ast.alias, str]) -> list[Edit]:
@@ -114,6 +115,14 @@ def _new_name(dotted: str) -> str:
     module, _, name = dotted.rpartition(".")
     home = module and _new_name(module)
     return moves().get(dotted) or (home and f"{home}.{name}")
+
+
+def _sibling(failure: Failure, dotted: str, missing: str) -> str:
+    """`from sklearn.metrics import train_test_split`: the name is in another module of the same library."""
+    if type(failure.error) is not ImportError or dotted != missing or not dotted.startswith("sklearn."):
+        return ""
+    name = dotted.rpartition(".")[2]
+    return f"{home}.{name}" if (home := home_of(name)).startswith("sklearn.") else ""
 
 
 def _within(dotted: str, outer: str) -> bool:

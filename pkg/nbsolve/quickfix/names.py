@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from nbsolve.quickfix.code import Code, Fix
-from nbsolve.quickfix.exports import exports, is_installed, submodules
+from nbsolve.quickfix.exports import exports, home_of, is_installed, submodules
 from nbsolve.quickfix.failure import Failure, bound_in
 from nbsolve.quickfix.imports import add_import, import_statement
 from nbsolve.quickfix.spelling import is_typo, near_misses, words_of
@@ -62,11 +62,9 @@ def _imports(failure: Failure, name: str, uses: list[ast.Name]) -> list[str]:
             return [import_statement(f"{module}.{name}", name)]
     if homes or not (called or (dotted and _CLASS_NAME.fullmatch(name))):
         return []
-    return [
-        import_statement(f"{module}.{name}", name)
-        for module in _exporters(name)
-        if _is_in_context(code, module)
-    ]
+    # A plain word such as `test` or `scale` could be the user's own function.
+    module = "" if name.isalpha() and name.islower() else home_of(name)
+    return [import_statement(f"{module}.{name}", name)] if module and _is_in_context(code, module) else []
 
 
 def _has(module: str, members: set[str]) -> bool:
@@ -75,17 +73,6 @@ def _has(module: str, members: set[str]) -> bool:
         return False
     listed = set(table("imports")["members"].get(module, "").split())
     return members <= listed | exports(module) or members <= exports(module) | set(submodules(module))
-
-
-def _exporters(name: str) -> list[str]:
-    """The modules that export the name. A plain word such as `test` or `scale` could be the user's own."""
-    if name.islower() and "_" not in name:
-        return []
-    for library in table("imports")["searched"]:
-        modules = [module for module in library.split() if name in exports(module)]
-        if modules:
-            return modules[:1]
-    return []
 
 
 def _is_in_context(code: Code, module: str) -> bool:

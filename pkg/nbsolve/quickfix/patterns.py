@@ -28,6 +28,7 @@ KINDS = {
     "FIGURE": ("matplotlib.Figure",),
     "DICT": ("dict",),
     "LIST": ("list",),
+    "SET": ("set",),
     "TEXT": ("str",),
     "INT": ("int",),
 }

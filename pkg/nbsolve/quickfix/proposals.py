@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
-from nbsolve.quickfix import frames, grammar, keys, lookups, masks, moves, names, rules, slips
+from nbsolve.quickfix import frames, grammar, indexing, keys, lookups, masks, moves, names, rules, slips
 from nbsolve.quickfix.code import Fix
 from nbsolve.quickfix.failure import Failure
 from nbsolve.syntax import parse
@@ -16,14 +16,17 @@ _FINDERS: tuple[Finder, ...] = (
     moves.moved_names,
     rules.matching_rules,
     frames.old_frequencies,
-    frames.ix_indexer,
+    indexing.ix_indexer,
+    indexing.positions_on_series,
+    indexing.column_dropped_as_row,
     frames.dates_as_text,
     frames.text_in_reduction,
-    frames.columns_as_tuple,
+    indexing.columns_as_tuple,
     frames.one_dimensional_features,
     masks.scalar_logic,
     slips.called_values,
     slips.uncalled_methods,
+    slips.loop_over_length,
     slips.text_plus_number,
     slips.floats_for_integers,
     keys.misspelt_keys,

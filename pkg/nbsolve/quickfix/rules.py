@@ -11,7 +11,6 @@ from nbsolve.quickfix.code import Code, Edit, Fix, name_of, root_of
 from nbsolve.quickfix.failure import Failure
 from nbsolve.quickfix.patterns import Match
 from nbsolve.quickfix.tables import LIBRARIES, table
-from nbsolve.quickfix.values import is_a
 
 _WORD = re.compile(r"\b[a-z_]\w*|\b[A-Z]+[a-z]\w*")  # any but a placeholder
 _ABOUT_POSITIONS = ("positional argument", "multiple values for")
@@ -43,9 +42,12 @@ def rules(name: str) -> list[Rule]:
     for entry in table(name)["rules"]:
         fields: dict[str, Any] = {"note": table(name)["note"], **entry}
         for word in fields.pop("each", "$").split():
-            texts = {key: text.replace("$", word) for key, text in fields.items() if isinstance(text, str)}
-            found.append(Rule(**(fields | texts)))
+            found.append(Rule(**{key: _filled(value, word) for key, value in fields.items()}))
     return found
+
+
+def _filled(value: Any, word: str) -> Any:
+    return value.replace("$", word) if isinstance(value, str) else value
 
 
 def matching_rules(failure: Failure) -> Iterator[Fix]:
@@ -59,9 +61,7 @@ def matching_rules(failure: Failure) -> Iterator[Fix]:
         if not rule.explains(failure.message):
             continue
         old, new = (ast.parse(text, mode="eval").body for text in (rule.old, rule.new))
-        # An estimator checks its options when it is fitted, which is often a later statement.
-        late = code.all(ast.Call) if is_a(failure.error, "sklearn.InvalidParameterError") else []
-        for site in [*sites, *late]:
+        for site in [*sites, *failure.configured_calls()]:
             if edits := _apply(failure, rule, old, new, site):
                 before, after = _contrast(code, site, edits, rule)
                 for other in code.all(type(site)):

@@ -71,6 +71,17 @@ def _rebracket(start: int, end: int, opening: str, closing: str) -> list[Edit]:
     return [Edit(start, start + 1, opening), Edit(end - 1, end, closing)]
 
 
+def loop_over_length(failure: Failure) -> Iterator[Fix]:
+    """`for i in len(xs)`, where `i` then indexes something."""
+    if not failure.says("'int' object is not iterable"):
+        return
+    code = failure.code
+    for loop in failure.nearby(ast.For):
+        indexes = any(isinstance(n, ast.Subscript) and same(n.slice, loop.target) for n in ast.walk(loop))
+        if indexes and is_integer(sample(failure, loop.iter)):
+            yield code.fix("a loop counts with `range`", code.wrap(loop.iter, "range(", ")"))
+
+
 def text_plus_number(failure: Failure) -> Iterator[Fix]:
     """Only in a message: `"5" + 3` could as well mean 8."""
     said = failure.says(r'concatenate str \(not "[\w.]*(int|float)|for \+: .(int|float). and .str.')

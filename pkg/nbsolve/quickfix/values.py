@@ -98,7 +98,7 @@ def attribute(owner: Any, name: str) -> Any:
     return UNKNOWN if computed and not callable(found) else found
 
 
-def attribute_names(owner: object) -> list[str]:
+def attribute_names(owner: Any) -> list[str]:
     """`dir`, without the object's own `__dir__`."""
     holders = [owner, *(owner.__mro__ if is_a(owner, "type") else type(owner).__mro__)]
     names = {name for holder in holders for name in _stored(holder)}
