@@ -63,6 +63,11 @@ def test_only_the_fault_changes():
     )
 
 
+def test_moved_code_keeps_its_comments_and_strings():
+    source = "def f(n):\n    if n:\n        n += 1\n        # why\n        return '''a\n        b'''\n"
+    assert "def f(n):\n    n += 1\n    # why\n    return '''a\n        b'''\n" in costs(source)
+
+
 def test_an_inner_function_is_mutated_alone():
     source = "def f(n):\n    def g():\n        nonlocal n\n        n += 1\n    return n - 1\n"
     found = costs(source, "f.<locals>.g")

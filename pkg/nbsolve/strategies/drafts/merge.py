@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from nbsolve.strategies.drafts.parts import body_of, bound_by, free_in, head_of, signature_of, whole
-from nbsolve.strategies.mutations.site import Definition, Function, Site, definitions
+from nbsolve.strategies.mutations.site import Definition, Function, Site, definitions, lines_in_strings
 from nbsolve.syntax import as_python, lines_of
 
 _Import = ast.Import | ast.ImportFrom
@@ -102,9 +102,7 @@ def _body(site: Site, draft: Site) -> str:
 
 def _reindented(code: str, old: str, new: str, step: str = "", new_step: str = "") -> str:
     """The statements at another depth, and with another `step` for each level. Strings stay as they are."""
-    tree = ast.parse(f"if True:\n{code}" if old else code)
-    strings = (node for node in ast.walk(tree) if isinstance(node, ast.Constant | ast.JoinedStr))
-    inside = {line for node in strings for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
+    inside = lines_in_strings(ast.parse(f"if True:\n{code}" if old else code))
     lines = []
     for number, line in enumerate(lines_of(code), 2 if old else 1):
         text = line.lstrip(" \t")

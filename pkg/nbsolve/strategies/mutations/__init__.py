@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from nbsolve.strategies.mutations.expressions import expression_edits
 from nbsolve.strategies.mutations.naturalness import oddities
-from nbsolve.strategies.mutations.site import Edit, Function, Site
+from nbsolve.strategies.mutations.site import RARE, Edit, Function, Site
 from nbsolve.strategies.mutations.statements import statement_edits
 
 MOST_MUTANTS = 2000
@@ -72,7 +72,7 @@ def _on_both_sides(site: Site, node: ast.Compare | ast.BinOp) -> Iterator[tuple[
     sides = (node.left, node.right if isinstance(node, ast.BinOp) else node.comparators[0])
     if not any(isinstance(side, ast.Constant) for side in sides):
         for name in ("len", "int", "abs", "set", "sorted"):
-            yield 3.0, [Edit(*site.span(side), f"{name}({site.text(side)})", 3.0) for side in sides]
+            yield RARE, [Edit(*site.span(side), f"{name}({site.text(side)})", RARE) for side in sides]
 
 
 def _spliced(source: str, edits: Sequence[Edit], start: int, end: int) -> str:

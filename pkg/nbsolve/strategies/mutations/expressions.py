@@ -200,7 +200,7 @@ def _excess(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
 def _excess_items(site: Site, node: ast.expr) -> Iterator[Edit]:
     match node:
         case ast.Call():
-            spans = sorted(site.span(item) for item in [*node.args, *node.keywords])  # type: ignore[arg-type]
+            spans = sorted([*map(site.span, node.args), *map(site.span, node.keywords)])
         case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items) if len(items) <= 20:
             spans = [site.span(item) for item in items]
         case _:

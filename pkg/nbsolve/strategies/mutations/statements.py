@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from nbsolve.strategies.mutations.expressions import symbols
-from nbsolve.strategies.mutations.site import COMMON, LIKELY, RARE, Definition, Edit, Site
+from nbsolve.strategies.mutations.site import COMMON, LIKELY, RARE, Definition, Edit, Site, lines_in_strings
 from nbsolve.strategies.mutations.splice import between, exchange
 from nbsolve.syntax import lines_of
 
@@ -52,8 +52,7 @@ def _excess(site: Site, node: ast.stmt) -> Iterator[Edit]:
         yield Edit(site.line_span(before)[0], site.line_span(node)[1], "", RARE)
     yield Edit(*site.line_span(node), "", RARE if isinstance(node, _Block) else LIKELY)
     if isinstance(node, ast.If) and not node.orelse and site.begins_line(node.body[0]):
-        body = "".join(_moved(site, inner, site.indent(node)) for inner in node.body)
-        yield Edit(*site.line_span(node), body, RARE)
+        yield Edit(*site.line_span(node), _moved(site, node.body, site.indent(node)), RARE)
 
 
 def _is_removable(node: ast.stmt) -> bool:
@@ -75,9 +74,9 @@ def _misplaced(site: Site, node: ast.stmt) -> Iterator[Edit]:
     if before in site.parents:
         yield exchange(site, before, node, LIKELY)
     if isinstance(before, _Block):
-        yield Edit(*site.line_span(node), _moved(site, node, site.indent(before.body[0])), LIKELY)
+        yield Edit(*site.line_span(node), _moved(site, [node], site.indent(before.body[0])), LIKELY)
     if isinstance(parent, _Block) and before and node is _block(site, node)[-1]:
-        yield Edit(*site.line_span(node), _moved(site, node, site.indent(parent)), LIKELY)
+        yield Edit(*site.line_span(node), _moved(site, [node], site.indent(parent)), LIKELY)
 
 
 def _missing(site: Site, node: ast.stmt) -> Iterator[Edit]:
@@ -91,16 +90,18 @@ def _missing(site: Site, node: ast.stmt) -> Iterator[Edit]:
         yield Edit(end, end, f"{site.indent(node.body[0])}break{site.newline}", RARE)
     if isinstance(node, ast.Expr | ast.AugAssign):  # it should depend on a value that nothing reads
         indent = site.indent(node)
-        body = _moved(site, node, indent + ("\t" if "\t" in indent else "    "))
+        body = _moved(site, [node], indent + ("\t" if "\t" in indent else "    "))
         for name in site.unused:
             for other in site.variables:
                 for symbol in ("==", "!="):
                     yield Edit(start, end, f"{indent}if {other} {symbol} {name}:{site.newline}{body}", RARE)
 
 
-def _moved(site: Site, node: ast.stmt, indent: str) -> str:
-    """The statement's lines at another depth."""
-    start, end = site.line_span(node)
-    old = site.indent(node)
-    lines = lines_of(site.source[start:end])
-    return "".join(indent + line[len(old) :] if line.startswith(old) else line for line in lines)
+def _moved(site: Site, block: list[ast.stmt], indent: str) -> str:
+    """The statements' lines at another depth."""
+    old, inside = site.indent(block[0]), set().union(*map(lines_in_strings, block))
+    lines = lines_of(site.source[site.line_span(block[0])[0] : site.line_span(block[-1])[1]])
+    return "".join(
+        indent + line[len(old) :] if line.startswith(old) and number not in inside else line
+        for number, line in enumerate(lines, (block[-1].end_lineno or 0) - len(lines) + 1)
+    )
