@@ -1,1 +1,44 @@
 """A coding agent that lives in Jupyter and proves its work."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from nbsolve.api import answer, ask, inspect, last, session, sessions, solve
+    from nbsolve.errors import Conflict, NbsolveError, UsageError
+    from nbsolve.plan import Plan
+    from nbsolve.result import Result
+
+__all__ = [
+    "Conflict", "NbsolveError", "Plan", "Result", "UsageError",
+    "answer", "ask", "inspect", "last", "session", "sessions", "solve",
+]  # fmt: skip
+
+_HOMES = {
+    "Conflict": "errors",
+    "NbsolveError": "errors",
+    "UsageError": "errors",
+    "Plan": "plan",
+    "Result": "result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `%load_ext nbsolve` costs next to nothing.
+    if name not in __all__:
+        raise AttributeError(f"module 'nbsolve' has no attribute {name!r}")
+    return getattr(import_module(f"nbsolve.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    import_module("nbsolve.ipython").load(shell)
+
+
+def unload_ipython_extension(shell: "InteractiveShell") -> None:
+    import_module("nbsolve.ipython").unload(shell)

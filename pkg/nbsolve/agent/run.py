@@ -1,0 +1,127 @@
+"""The state of one task at work, and the only way in which a candidate gets judged."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nbsolve.checks import Check, Trials, Verdict
+from nbsolve.errors import Cancelled, OutOfBudget
+from nbsolve.events import Json
+from nbsolve.models import Model
+from nbsolve.store import Session
+from nbsolve.task import Candidate, Edits, Task
+from nbsolve.tools import Tool
+from nbsolve.workspace import Workspace
+
+_ASSERTED_SECONDS, _PLAIN_SECONDS, _LEAST_SECONDS = 120, 900, 10
+
+
+@dataclass(frozen=True)
+class Attempt:
+    candidate: Candidate
+    verdicts: tuple[tuple[Check, Verdict], ...]  # up to the first that did not pass
+    seconds: float = 0
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for _, verdict in self.verdicts)
+
+    @property
+    def last(self) -> Verdict:
+        return self.verdicts[-1][1]
+
+    @property
+    def doubts(self) -> list[str]:
+        return [doubt for _, verdict in self.verdicts for doubt in verdict.doubts]
+
+
+@dataclass
+class Run:
+    task: Task
+    session: Session
+    workspace: Workspace
+    trials: Trials
+    checks: Sequence[Check]
+    model: Model | None
+    tools: Sequence[Tool]
+    guidance: str
+    activity: Callable[[str, float | None], None]  # what is going on now, and how far it is; never logged
+    attempts: list[Attempt] = field(default_factory=list)  # one for each candidate, repeats included
+    baseline: Attempt = field(init=False)
+    _verdicts: dict[tuple[str, str], Attempt] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.trials.tick = self.tick
+
+    @property
+    def seconds_left(self) -> float:
+        return self.session.state.started + self.task.budget.seconds - time.time()
+
+    def tick(self) -> None:
+        """Called several times a second by whatever waits."""
+        if "cancel" in self.session.receive():
+            raise Cancelled("It was cancelled.")
+        if self.seconds_left <= 0:
+            raise OutOfBudget(f"The {self.task.budget.seconds:g} s allowed are spent (--timeout).")
+
+    def mark(self, capability: str, stage: Literal["activated", "delivered"]) -> None:
+        if not self.session.state.plan["capabilities"][capability][stage]:
+            self.session.log("capability", name=capability, stage=stage)
+
+    def begin(self) -> Attempt:
+        """Check the code as it is."""
+        self.activity("Running the checks on the code as it is", None)
+        self.baseline = self.judge(Candidate({}, "quickfix"), hidden=False)
+        return self.baseline
+
+    def attempt(self, candidate: Candidate) -> Attempt:
+        key = self.workspace.digest(candidate.edits), candidate.origin
+        if key not in self._verdicts:
+            self.activity(f"Checking candidate {len(self._verdicts) + 1}", None)
+            attempt = self._verdicts[key] = self.judge(candidate, hidden=False)
+            outcome = (
+                "passes" if attempt.passed else (attempt.last.detail.splitlines() or ["fails"])[-1][:160]
+            )
+            summary = f"{candidate.note.rstrip('.') or 'Written by the model'}: {outcome}"
+            diff = self.session.keep(self.workspace.diff(candidate.edits).encode(errors="replace"))
+            self.session.log(
+                "attempt", summary=summary, origin=candidate.origin, diff=diff, checks=self.records(attempt)
+            )
+        self.attempts.append(self._verdicts[key])
+        return self._verdicts[key]
+
+    def judge(self, candidate: Candidate, hidden: bool) -> Attempt:
+        started, verdicts = time.monotonic(), []
+        for check in self.checks:
+            if check.hidden == hidden and (candidate.origin == "model" or not check.models_only):
+                self.tick()
+                verdicts.append((check, self._verdict(check, candidate.edits)))
+                # Every check sees the unchanged code, to learn what it must report later.
+                if not verdicts[-1][1].passed and candidate.edits and not hidden:
+                    break
+        verdicts.sort(key=lambda pair: (not pair[1].passed, pair[1].outcome == "could not run"))
+        return Attempt(candidate, tuple(verdicts), time.monotonic() - started)
+
+    def records(self, attempt: Attempt) -> list[Json]:
+        snapshot = self.workspace.digest(attempt.candidate.edits)
+        return [
+            {"name": check.name, "passed": verdict.passed, "hidden": check.hidden, "outcome": verdict.outcome}
+            | {"detail": verdict.detail, "weaknesses": verdict.weaknesses, "snapshot": snapshot}
+            for check, verdict in attempt.verdicts
+        ]
+
+    def _verdict(self, check: Check, edits: Edits) -> Verdict:
+        seconds = _ASSERTED_SECONDS if check.behavioural else _PLAIN_SECONDS
+        if not edits:  # a fault that loops for ever must leave time to mend it
+            seconds = min(seconds, int(self.task.budget.seconds / 2) + 1)
+        elif self.baseline.last.asserted and not check.hidden:
+            # The check ran its course before, so a candidate that takes far longer is looping.
+            seconds = min(seconds, max(_LEAST_SECONDS, int(20 * self.baseline.seconds)))
+        try:
+            return check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            if not edits:
+                raise
+            # A report is written in the candidate's own process, so it can be anything.
+            return Verdict("failed", f"The check's report makes no sense ({error!r}).")

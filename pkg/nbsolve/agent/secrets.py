@@ -1,0 +1,66 @@
+"""Keeps keys and passwords out of what a model is sent and what the log keeps of it."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+
+from nbsolve.trial.values import sounds_secret
+
+_SHORTEST = 6
+_KEYS = re.compile(
+    r"""\b(?:sk-[\w-]{16,} | [rs]k_(?:live|test)_\w{16,} | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
+      | hf_[A-Za-z0-9]{20,} | xox[a-z]-[\w-]{10,} | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,}
+      | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})
+      | -----BEGIN[ A-Z]*PRIVATE[ ]KEY-----[^-]+-----END[ A-Z]*-----""",
+    re.VERBOSE,
+)
+_IN_ADDRESSES = re.compile(
+    r"://[^/\s:@]{0,100}:([^\s@/{}]{1,200})@|(?:Bearer |(?i:password|pwd|token|api_?key)=)([\w.~+/-]{8,})(?=[&;'\"\s])"
+)
+_ASSIGNED = re.compile(
+    r"""(?<![\w-])([\w-]{1,60})["']?\]?(?:\s*:\s*str)?\s*[:=]\s*b?(["'])([^\s"'{}]{4,500})\2"""
+)
+_MARK = re.compile(r"<secret-(\d+)>")
+
+
+class Secrets:
+    def __init__(self, *holders: Mapping[str, object]) -> None:
+        """`holders` have values by name, as a kernel's namespace does. The environment is always one."""
+        self._known: dict[str, int] = {}
+        for holder in (os.environ, *holders):
+            for name, value in list(holder.items()):
+                if (
+                    sounds_secret(name)
+                    and isinstance(value, str)
+                    and len(value) >= _SHORTEST
+                    and name != "PWD"
+                ):
+                    self._learn(value)
+
+    def hide(self, text: str) -> str:
+        for match in _KEYS.finditer(text):
+            self._learn(match[0])
+        for password, token in _IN_ADDRESSES.findall(text):
+            if password or any(map(str.isdigit, token)):  # or `token=next_token` would be one
+                self._learn(password or token)
+        for name, _, value in _ASSIGNED.findall(text):
+            if sounds_secret(name.replace("-", "_")):
+                self._learn(value)
+        for value in sorted(self._known, key=len, reverse=True):
+            # A short one may also be an ordinary word, so it goes only where it stands as a value.
+            place = (
+                re.escape(value) if len(value) > 10 else rf"(?<=[:=\"']){re.escape(value)}(?=[@&;\"'\s]|$)"
+            )
+            text = re.sub(place, f"<secret-{self._known[value]}>", text) if value in text else text
+        return text
+
+    def restore(self, text: str, allowed: Callable[[str], bool]) -> str:
+        """Put back those that are `allowed`, so that an edit does not replace a user's literal with a mark."""
+        values = {str(number): value for value, number in self._known.items()}
+        return _MARK.sub(
+            lambda mark: values[mark[1]] if mark[1] in values and allowed(values[mark[1]]) else mark[0], text
+        )
+
+    def _learn(self, value: str) -> None:
+        if not _MARK.fullmatch(value):
+            self._known.setdefault(value, len(self._known) + 1)

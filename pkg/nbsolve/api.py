@@ -1,0 +1,109 @@
+"""The one Python API. The magics and the command line are thin skins over it."""
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nbsolve import config
+from nbsolve.errors import UsageError
+from nbsolve.events import State
+from nbsolve.plan import Plan, prepare
+from nbsolve.result import Result
+from nbsolve.store import Store
+from nbsolve.work import work
+
+# Told of the session's state, of what is going on now, and of the share of that which is done.
+Watcher = Callable[[State, str, float | None], None]
+
+_newest: deque[Result] = deque(maxlen=1)
+
+
+def solve(goal: str = "", *, apply: bool = False, watch: Watcher | None = None, **options: Any) -> Result:
+    """Repair or write code in a private copy, and check it there.
+
+    The options are those of the command line: `workspace`, `edit`, `check`, `hidden`, `read`, `allow_network`,
+    `python`, `model`, `base_url`, `max_calls`, `max_tool_calls`, `max_tokens`, `max_cost`, `timeout`,
+    `trial_timeout`, `context`, `margin` and `sandbox`. Wrong ones raise UsageError. Anything that happens
+    after the session has started, an interrupt included, is told by the Result.
+    """
+    with _scratch() as scratch:
+        prepared = prepare(goal, scratch, **options)
+        log = Store(config.home()).create()
+
+        def activity(doing: str, share: float | None) -> None:
+            if watch:
+                watch(log.state, doing, share)
+
+        with log.writing():
+            log.log("started", arguments=prepared.arguments, plan=prepared.plan.to_dict())
+            _newest.append(result := Result(log, prepared.task.cell))
+            work(prepared, log, scratch, activity)
+    if apply and result.status in ("verified", "runs"):
+        result.apply()
+    return result
+
+
+def ask(question: str, **options: Any) -> Result:
+    """Answer a question about the code. Nothing is run or changed."""
+    return solve(question, **options, read_only=True)
+
+
+def inspect(goal: str = "", **options: Any) -> Plan:
+    """What `solve` would do with the same arguments. No model is called, and nothing is run or changed."""
+    options.pop("apply", None)
+    with _scratch() as scratch:
+        return prepare(goal, scratch, **options).plan
+
+
+def answer(result: Result, reply: str, watch: Watcher | None = None) -> Result:
+    """Answer a session's question with a fix's number, or with yes or no. A yes tries the task again."""
+    question, reply = result.state.question, reply.strip().lower()
+    if not question:
+        raise UsageError(f"Session {result.session} has no open question.")
+    if question["kind"] == "choice":
+        if not reply.isdecimal():
+            raise UsageError("Answer with the number of a fix.")
+        result.choose(int(reply))
+        return result
+    if reply not in ("yes", "y", "no", "n"):
+        raise UsageError("Answer yes or no.")
+    agreed, options = reply.startswith("y"), dict(result.state.arguments)
+    if options.pop("for_cell") and agreed and not result.cell:
+        raise UsageError("That session's cell is no longer at hand: run the cell and %solve again.")
+    result.log.post("answer", agreed=agreed)
+    with result.log.writing():
+        result.log.receive()
+    if not agreed:
+        return result
+    if question["kind"] == "read":
+        options["read"] = [*options["read"], question["path"]]
+    else:
+        config.remember("unsandboxed")
+    return solve(result.state.plan["goal"], cell=result.cell, watch=watch, **options)
+
+
+def last() -> Result:
+    """The newest result in this process."""
+    if not _newest:
+        raise UsageError("Nothing has been solved in this process yet.")
+    return _newest[0]
+
+
+def session(name: str) -> Result:
+    """A stored session, by its id or by a start or end of it."""
+    log = Store(config.home()).open(name)
+    return _newest[0] if _newest and _newest[0].session == log.id and _newest[0].cell else Result(log)
+
+
+def sessions() -> list[Result]:
+    """The sessions of all workspaces, newest first."""
+    return [Result(log) for log in Store(config.home()).sessions()]
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="nbsolve-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()

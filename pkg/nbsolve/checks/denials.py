@@ -1,0 +1,62 @@
+"""Tells the sandbox's refusals from bugs. A refusal is for the user to settle; a model would only work around it."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from nbsolve.checks.trials import Trials
+from nbsolve.checks.verdict import Verdict
+from nbsolve.sandbox import is_secret
+from nbsolve.workspace import is_home
+
+_NETWORK = re.compile(
+    r"Network is unreachable|failure in name resolution|Name or service not known|nodename nor servname"
+    r"|Could not resolve host|Connection refused|Name resolution|(Permission denied|not permitted).*\(in socket\.py\)"
+    r"|urlopen error|Failed to establish a new connection"
+)
+_MISSING = re.compile(
+    r"No such file|not found|not exist|non-existent|No module named|unable to open|cannot open", re.I
+)
+_REFUSED = re.compile(r"Permission denied|Read-only file system|Operation not permitted")
+_PATH = re.compile(r"'([^'\n]+)'|\"([^\"\n]+)\"|([^\s'\":]*[/\\][^\s'\":]+)")
+_VARIABLE = re.compile(r"KeyError: '(\w+)' \(in (?:os\.py|<frozen os>)\)")
+
+
+def denial(trials: Trials, messages: str, named: Iterable[str] = ()) -> Verdict | None:
+    """`messages` come from a failed trial. `named` are texts in its code that may be paths."""
+    if not trials.task.allow_network and _NETWORK.search(messages):
+        return Verdict(
+            "could not run", "It needs the network, which the sandbox denies without --allow-network."
+        )
+    if (variable := _VARIABLE.search(messages)) and variable[1] in os.environ:
+        return Verdict(
+            "could not run", f"It needs ${variable[1]}, and the sandbox is given no such variables."
+        )
+    lines = [line for line in messages.splitlines() if _MISSING.search(line) or _REFUSED.search(line)]
+    mentioned = {"".join(match): line for line in lines for match in _PATH.findall(line)}
+    for text in [*mentioned, *named]:
+        path = _existing(trials, text)
+        if path and not trials.policy.view.shows(path):
+            if is_secret(path) or path in trials.task.hidden:
+                return Verdict("could not run", f"It reads {path}, and the sandbox never shows credentials.")
+            return Verdict("could not run", f"It reads {path}, which the sandbox does not show.", needs=path)
+    for text, line in mentioned.items():
+        path = trials.workspace.real(text)
+        # To a trial, a folder that it cannot see is missing, though the user could make a file in it.
+        unseen = os.path.isdir(path.parent) and not trials.policy.view.shows(path.parent)
+        if _REFUSED.search(line) or (unseen and "/" in text and "No module" not in line):
+            return Verdict(
+                "could not run", f"It uses {path}, and the sandbox lets it write only its own copy."
+            )
+    return None
+
+
+def _existing(trials: Trials, text: str) -> Path | None:
+    if not text.strip("./\\~ ") or "\0" in text or "\n" in text:
+        return None
+    fixed, *pattern = re.split(r"[*?]", text, maxsplit=1)
+    # Inside the sandbox, `~` is a private folder.
+    spelt = (os.path.dirname(fixed) if pattern else fixed).replace(str(trials.policy.write / ".home"), "~")
+    path = trials.workspace.real(os.path.expanduser(spelt))
+    return path if spelt and os.path.exists(path) and not is_home(path) else None

@@ -1,0 +1,59 @@
+"""A check judges a snapshot. Nothing else decides whether a candidate is good."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nbsolve.checks.trials import Trials
+from nbsolve.events import Json
+from nbsolve.task import Candidate, Edits
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call that a check made into the code under repair. Values are Python literals."""
+
+    path: str
+    module: str
+    function: str
+    arguments: str
+    result: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["passed", "failed", "could not run"]
+    detail: str = ""  # trimmed to what matters, since the model is shown it
+    weaknesses: tuple[str, ...] = ()  # why a pass proves less than it might
+    doubts: tuple[str, ...] = ()  # why the user should look before trusting a pass
+    diagnosis: str = ""
+    external: bool = False  # no change to the code can mend what the diagnosis names
+    needs: Path | None = None  # it could run if the user let it read this
+    asserted: bool = False  # it got as far as an assertion that failed
+    fixes: tuple[Candidate, ...] = ()
+    suspects: tuple[
+        tuple[str, int], ...
+    ] = ()  # functions that ran, by file and line, the likeliest culprit first
+    calls: tuple[Call, ...] = ()
+    fingerprint: str = ""  # equal for candidates that gave the same results
+    artifacts: Json = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "passed"
+
+
+class Check(ABC):
+    name: str
+    hidden = False
+    behavioural = True  # it tests results, not only that the code runs
+    models_only = False  # quick fixes and the unchanged code are exempt
+
+    @abstractmethod
+    def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict: ...
+
+    def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
+        """Which versions of one file, the likeliest first, are worth a whole run."""
+        return list(range(len(variants)))

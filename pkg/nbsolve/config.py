@@ -1,0 +1,125 @@
+"""Settings: an argument, else the environment, else the project's file, else the user's."""
+
+import json
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from nbsolve.errors import UsageError
+from nbsolve.task import Budget
+
+PROJECT_FILE = "nbsolve.toml"
+
+# These say where code and keys are sent, what is charged for it, and how well trials are confined.
+_NEED_TRUST = {"base_url", "api_key_env", "input_price", "output_price", "sandbox"}
+_USERS_OWN = {"unsandboxed", "trusted"}
+_MAY_BE_ZERO = {"max_calls", "max_tool_calls", "max_cost", "margin", "input_price", "output_price"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str = "NBSOLVE_API_KEY"
+    native_tools: bool | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+    max_calls: int | None = Budget.calls
+    max_tool_calls: int = Budget.tool_calls
+    max_tokens: int = Budget.tokens
+    max_cost: float | None = Budget.dollars
+    timeout: float = Budget.seconds
+    trial_timeout: float | None = Budget.trial_seconds
+    context: int | None = Budget.context
+    margin: int = Budget.margin
+    sandbox: str | None = None
+    unsandboxed: bool = False
+    trusted: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def budget(self) -> Budget:
+        limits = (self.max_calls, self.max_tool_calls, self.max_tokens, self.max_cost)
+        return Budget(*limits, self.timeout, self.trial_timeout, self.context, self.margin)
+
+
+def home() -> Path:
+    return (
+        Path(os.environ.get("NBSOLVE_HOME") or platformdirs.user_data_path("nbsolve")).expanduser().absolute()
+    )
+
+
+def user_file() -> Path:
+    return (
+        home() if os.environ.get("NBSOLVE_HOME") else platformdirs.user_config_path("nbsolve")
+    ) / "settings.toml"
+
+
+def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings for a project, and a note for each of its own that was not heeded."""
+    if unknown := arguments.keys() - {setting.name for setting in fields(Settings)}:
+        raise UsageError(f"There is no option {min(unknown)!r}.")
+    user, project = _read(user_file()), _read(root / PROJECT_FILE)
+    ignored = project.keys() & _USERS_OWN
+    notes = [f"{PROJECT_FILE} cannot set {name}." for name in sorted(ignored)]
+    if not user.get("trusted", {}).get(str(root)):
+        downloads = {"model"} if project.get("model", "").startswith("local:") else set()
+        withheld = project.keys() & _NEED_TRUST | downloads
+        notes += [
+            f"{PROJECT_FILE} sets {name}, which counts only after `nbsolve trust`."
+            for name in sorted(withheld)
+        ]
+        ignored |= withheld
+    layers = (
+        user,
+        {name: value for name, value in project.items() if name not in ignored},
+        {name: os.environ.get(f"NBSOLVE_{name.upper()}") or None for name in ("model", "base_url")},
+        arguments,
+    )
+    merged: dict[str, Any] = {name: value for layer in layers for name, value in layer.items() if value is not None}
+    for name, value in merged.items():
+        number = isinstance(value, int | float) and not isinstance(value, bool)
+        if number and not (math.isfinite(value) and (value > 0 or (value == 0 and name in _MAY_BE_ZERO))):
+            raise UsageError(f"{name} must be a positive number, not {value}.")
+    return Settings(**merged), notes
+
+
+def remember(*key: str) -> None:
+    """Set a key of the user's file to true, and leave the rest as the user wrote it."""
+    path, known = user_file(), _read(user_file())
+    for part in key:
+        known = known.get(part, {})
+    if known is True:  # type: ignore[comparison-overlap]
+        return
+    line = ".".join([key[0], *(json.dumps(part, ensure_ascii=False) for part in key[1:])]) + " = true\n"
+    text = line + (path.read_text("utf-8-sig") if path.exists() else "")
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise UsageError(f"{path} already sets {key[0]}: change it there.") from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        given = tomllib.loads(path.read_text("utf-8-sig"))
+        valid = TypeAdapter(Settings).validate_python(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = "there is no such setting" if problem["type"].startswith("unexpected") else problem["msg"]
+        raise UsageError(f"{path}: {problem['loc'][0]}: {cause}.") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
+    return {name: getattr(valid, name) for name in given}

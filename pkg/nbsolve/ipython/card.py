@@ -1,0 +1,56 @@
+"""A widget while the task runs, and static HTML in its place afterwards: a saved widget does not reopen."""
+
+import sys
+import time
+from dataclasses import replace
+from typing import Any, Self
+
+from IPython.display import display
+
+from nbsolve import views
+from nbsolve.cli.commands import Progress
+from nbsolve.events import State
+
+_REDRAW_SECONDS = 0.2
+
+
+class Card:
+    def __init__(self, shell: Any) -> None:
+        self._rich = hasattr(shell, "kernel")
+        self._progress = Progress(sys.stderr)
+        self._widget: Any = None
+        self._handle: Any = None
+        self._drawn = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._replace({"text/plain": ""})
+
+    def watch(self, state: State, doing: str, share: float | None) -> None:
+        if not self._rich:
+            self._progress(state, doing, share)
+        elif time.monotonic() > self._drawn + _REDRAW_SECONDS:
+            page = views.html(replace(state, seconds=time.time() - state.started), doing, share)
+            if not self._widget:
+                from ipywidgets import HTML
+
+                self._widget = HTML(page)
+                self._handle = display(self._widget, display_id=True)
+            self._widget.value, self._drawn = page, time.monotonic()
+
+    def finish(self, state: State) -> None:
+        text = views.text(state, "%nbsolve")
+        if not self._rich:
+            print(text)
+        elif not self._replace(bundle := {"text/html": views.html(state), "text/plain": text}):
+            display(bundle, raw=True)
+
+    def _replace(self, bundle: dict[str, str]) -> bool:
+        widget, self._widget = self._widget, None
+        if widget:
+            self._handle.update(bundle, raw=True)
+            for part in (widget.layout, widget.style, widget):
+                part.close()
+        return bool(widget)

@@ -1,0 +1,132 @@
+"""`%solve`, `%%solve`, `%inspect`, `%ask` and `%nbsolve`."""
+
+import json
+import re
+from argparse import Namespace
+from typing import Any
+
+from IPython.core import error as ipython_errors
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.prefilter import PrefilterChecker
+
+from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.ipython.history import History
+from nbsolve.syntax import parse
+from nbsolve.task import Cell
+
+_NAMES = ("solve", "inspect", "ask", "nbsolve")
+_QUESTION = re.compile(rf"(\s*)%({'|'.join(_NAMES)})[ \t]+(\S.*\?)\s*")
+_ABOUT_THE_FAILURE = re.compile(
+    r"\b(fix|repair|mend|debug|correct|why|fail\w*|errors?|bug|wrong|broken|instead|meant?)\b", re.I
+)
+
+
+@magics_class
+class NbsolveMagics(Magics):
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self._shell: Any = shell
+        self._history = History(shell)
+        self._checker = _NoAutomagic(shell, shell.prefilter_manager, priority=650)  # type: ignore[no-untyped-call]
+        self._shell.events.register("post_run_cell", self._history.note)
+        self._shell.input_transformers_cleanup.append(_keep_questions)
+
+    def detach(self) -> None:
+        self._shell.events.unregister("post_run_cell", self._history.note)
+        self._shell.input_transformers_cleanup.remove(_keep_questions)
+        self._shell.prefilter_manager.unregister_checker(self._checker)
+        for table in self._shell.magics_manager.magics.values():
+            for name in _NAMES:
+                table.pop(name, None)
+
+    @no_var_expand
+    @line_cell_magic
+    def solve(self, line: str, cell: str | None = None) -> None:
+        """Repair the cell that just failed, write a cell, or repair files. `%solve --help` lists the options.
+
+        %solve
+        %solve plot revenue by region
+        %solve fix the date parser --edit src/ --check "pytest tests/test_dates.py"
+
+        With `%%solve GOAL`, the cell's body is the check.
+        """
+        self._run("solve", line, cell)
+
+    @no_var_expand
+    @line_cell_magic
+    def inspect(self, line: str, cell: str | None = None) -> None:
+        """Show what `%solve` would do with the same arguments. It calls no model and changes nothing."""
+        self._run("inspect", line, cell)
+
+    @no_var_expand
+    @line_cell_magic
+    def ask(self, line: str, cell: str | None = None) -> None:
+        """Ask about the last cell, the variables or the project. It runs nothing and changes nothing."""
+        self._run("ask", line, cell)
+
+    @no_var_expand
+    @line_magic
+    def nbsolve(self, line: str) -> None:
+        """The command line's subcommands: apply, undo, answer, sessions, show, cancel, trust."""
+        self._run("nbsolve", line, None)
+
+    def _run(self, magic: str, line: str, body: str | None) -> None:
+        from nbsolve.cli.commands import execute
+        from nbsolve.cli.options import Help, parse_magic
+        from nbsolve.ipython.card import Card
+
+        try:
+            arguments = parse_magic(magic, line)
+            cell = self._cell(arguments, body) if arguments.command in _NAMES else None
+            with Card(self._shell) as card:
+                outcome = execute(arguments, card.watch, "%nbsolve", cell)
+                if outcome.result and not arguments.json:
+                    card.finish(outcome.result.state)
+                else:
+                    print(json.dumps(outcome.json, indent=2) if arguments.json else outcome.text)
+            if outcome.problem:
+                raise UsageError(outcome.problem)
+        except Help as request:
+            print(request)
+        except NbsolveError as error:
+            raise ipython_errors.UsageError(str(error)) from None
+
+    def _cell(self, arguments: Namespace, body: str | None) -> Cell | None:
+        """The cell that the task is about. None if it is about files alone."""
+        failed, namespace = self._history.failed, self._shell.user_ns
+        if arguments.command == "ask":
+            return Cell(body, namespace) if body else failed or Cell(self._history.latest, namespace)
+        if body and body.strip():
+            try:
+                parse(body)
+            except SyntaxError as error:
+                raise UsageError(f"The check, line {error.lineno}: {error.msg}.") from None
+            return Cell(body.strip("\n"), namespace)
+        if arguments.check or arguments.hidden or arguments.workspace:
+            return None
+        if failed and (not arguments.goal or _ABOUT_THE_FAILURE.search(arguments.goal)):
+            return failed
+        if not arguments.goal:
+            raise UsageError(
+                "There is nothing to repair: no cell has just failed. To write one, give a goal."
+            )
+        return None if arguments.edit else Cell("", namespace)
+
+
+class _NoAutomagic(PrefilterChecker):
+    """`solve(x)` after a forgotten import must raise NameError, not start a run."""
+
+    def check(self, line_info: Any) -> Any:
+        assert self.prefilter_manager
+        return self.prefilter_manager.get_handler_by_name("normal") if line_info.ifun in _NAMES else None
+
+
+def _keep_questions(lines: list[str]) -> list[str]:
+    """IPython would read `%ask why?` as a request for help."""
+    if any('"""' in line or "'''" in line for line in lines):
+        return lines  # the line may be inside a string
+    questions = ((line, _QUESTION.fullmatch(line)) for line in lines)
+    return [
+        f"{q[1]}get_ipython().run_line_magic({q[2]!r}, {q[3]!r})\n" if q else line for line, q in questions
+    ]

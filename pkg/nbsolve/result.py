@@ -1,0 +1,135 @@
+"""How a session ended, and the two things that can be done with it."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from nbsolve import views
+from nbsolve.errors import UsageError
+from nbsolve.events import Json, State, Status
+from nbsolve.store import Session
+from nbsolve.task import Cell
+from nbsolve.workspace import Change, apply_changes
+
+_APPLICABLE = ("verified", "runs", "unverified")
+
+
+class Result:
+    """Each key of `to_dict()` is also an attribute."""
+
+    session: str
+    status: Status
+    diff: str
+    code: str | None
+    remainder: str | None
+
+    def __init__(self, log: Session, cell: Cell | None = None) -> None:
+        self.log = log
+        self.cell = cell  # only in the kernel that ran it
+
+    @property
+    def state(self) -> State:
+        return self.log.state
+
+    def to_dict(self) -> Json:
+        state = self.state
+        proposal = state.proposal or {}
+        offered = ("status", "origin", "note", "diff", "code", "remainder", "checks")
+        return {
+            "status": state.status,
+            "session": state.session,
+            "goal": state.plan.get("goal"),
+            "workspace": state.plan.get("workspace"),
+            "reason": state.reason,
+            "diff": proposal.get("diff", ""),
+            **{key: proposal.get(key) for key in ("code", "remainder", "origin", "note", "evidence")},
+            "repeats": proposal.get("repeats", []),
+            "effects": proposal.get("artifacts", {}).get("effects", []),
+            "checks": proposal.get("checks", state.checks),
+            "answer": state.answer,
+            "question": state.question and state.question["text"],
+            "choices": [{key: each[key] for key in offered} for each in state.proposals if not proposal],
+            "applied": state.applied,
+            "model": state.plan.get("model"),
+            "calls": state.calls,
+            "tool_calls": state.tool_calls,
+            "tokens": {"input": state.input_tokens, "output": state.output_tokens},
+            "cost": state.dollars,
+            "started": state.started,
+            "seconds": round(state.seconds, 3),
+            "sandbox": state.plan.get("sandbox"),
+            "route": state.plan.get("route"),
+            "capabilities": state.plan.get("capabilities"),
+        }
+
+    def apply(self, choice: int | None = None) -> None:
+        """Write the changed files, or put the cell below the current one. Nothing is run."""
+        with self.log.writing():
+            if choice is not None or (self.state.chosen is None and len(self.state.proposals) == 1):
+                self.choose(1 if choice is None else choice)
+            proposal = self.state.proposal
+            if self.state.applied and proposal and proposal["changes"]:
+                raise UsageError(f"Session {self.session} is already applied.")
+            if not proposal or proposal["status"] not in _APPLICABLE:
+                several = not proposal and self.state.proposals
+                raise UsageError(
+                    "Say which fix to apply, with --choice."
+                    if several
+                    else f"There is no fix to apply: the status is {self.status}."
+                )
+            shell = proposal["code"] is not None and _shell()
+            apply_changes(self._changes(proposal))
+            if shell:
+                shell.set_next_input(proposal["remainder" if proposal["repeats"] else "code"])
+            self.log.log("applied")
+
+    def undo(self) -> None:
+        with self.log.writing():
+            proposal = self.state.proposal
+            if not (proposal and self.state.applied):
+                raise UsageError(f"Session {self.session} is not applied.")
+            if not proposal["changes"]:
+                raise UsageError("Apply only inserted a cell: delete that cell to undo it.")
+            apply_changes([change.reversed() for change in self._changes(proposal)])
+            self.log.log("undone")
+
+    def choose(self, number: int) -> None:
+        """Pick one of the fixes on offer, counting from 1."""
+        with self.log.writing():
+            count = len(self.state.proposals)
+            if not 1 <= number <= count:
+                raise UsageError(f"There is no fix number {number}: session {self.session} has {count}.")
+            if self.state.applied and self.state.proposals[0]["changes"] and self.state.chosen != number - 1:
+                raise UsageError("Another fix is applied: undo it first.")
+            if count > 1 or self.state.chosen is None:
+                self.log.post("answer", choice=number - 1)
+                self.log.receive()
+
+    def _changes(self, proposal: Json) -> list[Change]:
+        blob = self.log.blob
+        return [
+            Change(
+                Path(change["path"]),
+                blob(change["before"]) if change["before"] else None,
+                blob(change["after"]),
+            )
+            for change in proposal["changes"]
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "log" or name not in (values := self.to_dict()):
+            raise AttributeError(f"'Result' object has no attribute {name!r}")
+        return values[name]
+
+    def __repr__(self) -> str:
+        return views.text(self.state, "nbsolve")
+
+    def _repr_html_(self) -> str:
+        return views.html(self.state)
+
+
+def _shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    if not (ipython and (shell := ipython.get_ipython())):
+        raise UsageError("This fix is a cell: apply it in a notebook, or copy it from `nbsolve show`.")
+    return shell

@@ -1,0 +1,51 @@
+"""The one search: generate candidates, check each on a snapshot, and keep the best."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from nbsolve.agent.run import Run
+from nbsolve.errors import ModelError, OutOfBudget
+from nbsolve.strategies.choice import Choice, Chooser
+from nbsolve.strategies.sources import Batches, furthest
+from nbsolve.task import Candidate, Edits
+
+Source = Callable[[Run], Batches]
+
+_MAX_FOLLOW_UPS = 24
+
+
+def search(run: Run, sources: Mapping[str, Source]) -> Choice | None:
+    """Draw on each source in turn, until the evidence settles it. None if nothing passed."""
+    chooser = Chooser(run)
+    try:
+        for name, source in sources.items():
+            if run.task.cell and furthest(run).last.external:
+                break  # a missing file or package is not for a model to work around
+            run.mark(name, "activated")
+            for batch in source(run):
+                for candidate in batch:
+                    _pursue(run, replace(candidate, source=name))
+                if choice := chooser.choose(more=True):
+                    return choice
+    except (OutOfBudget, ModelError):
+        if run.seconds_left > 0 and (choice := chooser.choose(more=False)):
+            return choice
+        raise
+    return chooser.choose(more=False)
+
+
+def _pursue(run: Run, first: Candidate) -> None:
+    """Check a candidate. Where it only gets as far as another error, go on with that one's quick fixes."""
+    pending = [first]
+    seen: list[Edits] = []
+    while pending and len(seen) <= _MAX_FOLLOW_UPS:
+        candidate = pending.pop(0)
+        if candidate.edits not in seen:
+            seen.append(candidate.edits)
+            fixes = run.attempt(candidate).last.fixes
+            # A mutant that raises is simply wrong, and a model's guess is not helped by a second guess.
+            if not first.cost and (first.origin == "quickfix" or len(fixes) == 1):
+                pending += [
+                    replace(candidate, edits=f.edits, note=f"{candidate.note}; {f.note}".lstrip("; "))
+                    for f in fixes
+                ]

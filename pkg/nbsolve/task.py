@@ -1,0 +1,56 @@
+"""What the user asked for, and what may be offered in answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+CELL = "<cell>"  # a cell is edited like a file of this name
+
+Edits = Mapping[str, str]  # the whole new text of each changed file, by its POSIX path in the workspace
+
+
+@dataclass(frozen=True)
+class Budget:
+    calls: int | None = None  # each sample of a batch is one call; None is 12 on the short path, else 40
+    tool_calls: int = 100
+    tokens: int = 1_000_000
+    dollars: float | None = None
+    seconds: float = 1800
+    trial_seconds: float | None = None  # None adapts to how long the checks took before any change
+    context: int | None = None  # None is the model's own window
+    margin: int = 1024
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell to repair or to write, and the kernel that it belongs to."""
+
+    source: str
+    namespace: Mapping[str, object] = field(repr=False)
+    error: BaseException | None = None
+    failed_line: int = 0  # in the top-level statement that raised; every statement before it has run
+    filename: str = ""  # what the traceback calls this cell; empty if its positions are not the source's
+
+
+@dataclass(frozen=True)
+class Task:
+    goal: str
+    root: Path
+    edit: tuple[str, ...] = ()  # the write scope, as POSIX paths in `root`; "." is all of it
+    checks: tuple[str, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    read: tuple[Path, ...] = ()
+    allow_network: bool = False
+    read_only: bool = False
+    cell: Cell | None = None
+    budget: Budget = Budget()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    edits: Edits
+    origin: Literal["quickfix", "model"]
+    note: str = ""
+    cost: float = 0  # how unnatural the change looks; it breaks ties
+    source: str = ""  # the capability that it came from

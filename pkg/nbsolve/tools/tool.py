@@ -1,0 +1,61 @@
+"""A tool is a typed function with a declared effect."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from nbsolve.checks import Trials
+from nbsolve.errors import ToolError
+from nbsolve.events import Json
+from nbsolve.task import Edits
+from nbsolve.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+@dataclass
+class Desk:
+    """The work in progress of one conversation."""
+
+    workspace: Workspace
+    trials: Trials
+    edits: Edits = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """The function takes a Desk and then the model's arguments. Its docstring is what the model is told."""
+
+    name: str
+    effect: Literal["read", "write", "execute"]
+    function: Callable[..., str]
+
+    def __call__(self, desk: Desk, arguments: str) -> str:
+        from pydantic import ValidationError
+
+        try:
+            valid = self._parameters.model_validate_json(arguments or "{}")
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
+            raise ToolError("; ".join(problems)) from None
+        return self.function(desk, **dict(valid))
+
+    @cached_property
+    def schema(self) -> Json:
+        parameters = self._parameters.model_json_schema()
+        for part in (parameters, *parameters["properties"].values()):
+            part.pop("title", None)
+        return {"name": self.name, "description": inspect.getdoc(self.function), "parameters": parameters}
+
+    @cached_property
+    def _parameters(self) -> "type[BaseModel]":
+        from pydantic import create_model
+
+        _, *given = inspect.signature(self.function, eval_str=True).parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in given
+        }
+        return create_model(self.name, __config__={"extra": "forbid"}, **fields)

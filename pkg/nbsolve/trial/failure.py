@@ -1,0 +1,92 @@
+"""An exception as data: what to show, and what might mend it."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any
+
+_MAX_FRAMES, _MAX_MESSAGE = 6, 700
+
+
+def describe(error: BaseException, files: Mapping[str, str]) -> str:
+    """The traceback through the user's own code. `files` maps frames' file names to the names to show."""
+    lines = []
+    for entry in _entries(error.__traceback__):
+        code = entry.tb_frame.f_code
+        shown = files.get(code.co_filename) or _in_project(code.co_filename)
+        if shown:
+            inside = "" if code.co_name.startswith("<") else f", in {code.co_name}"
+            text = linecache.getline(code.co_filename, entry.tb_lineno).strip()[:200]
+            lines.append(f"{shown}, line {entry.tb_lineno}{inside}: {text}")
+    if isinstance(error, SyntaxError) and error.lineno:
+        where = files.get(error.filename or "") or _in_project(error.filename or "") or "<cell>"
+        lines.append(f"{where}, line {error.lineno}: {(error.text or '').strip()[:200]}")
+    return "\n".join([*list(dict.fromkeys(lines))[-_MAX_FRAMES:], headline(error)])
+
+
+def headline(error: BaseException) -> str:
+    message = error.msg if isinstance(error, SyntaxError) else str(error).strip()
+    if len(message) > _MAX_MESSAGE:
+        message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def report(
+    error: BaseException, sources: Mapping[str, str], namespace: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """`sources` maps the frame name of each editable file to its name in the workspace."""
+    found: dict[str, Any] = {"text": describe(error, sources), "causes": _causes(error), "fixes": []}
+    frames = [
+        entry.tb_frame
+        for entry in _entries(error.__traceback__)
+        if entry.tb_frame.f_code.co_filename in sources
+    ]
+    filename = (
+        error.filename
+        if isinstance(error, SyntaxError)
+        else frames[-1].f_code.co_filename
+        if frames
+        else None
+    )
+    if sys.version_info < (3, 11):
+        return found
+
+    from nbsolve.quickfix import diagnose, propose
+
+    if namespace is None:
+        namespace = frames[-1].f_globals if frames else {}
+    if diagnosis := diagnose(error, namespace):
+        found["diagnosis"], found["external"] = diagnosis.text, diagnosis.external
+    if filename and filename in sources:
+        fixes = propose("".join(linecache.getlines(filename)), error, filename, namespace)
+        found["fixes"] = [(sources[filename], fix.source, fix.note) for fix in fixes]
+    return found
+
+
+def _causes(error: BaseException) -> str:
+    """The messages of the whole chain, where a sandbox's refusal may lie under a library's own error."""
+    messages: list[str] = []
+    cause: BaseException | None = error
+    while cause is not None and len(messages) < 10:
+        last = [frame.filename for frame in traceback.extract_tb(cause.__traceback__, limit=-1)]
+        messages.append(f"{headline(cause)} (in {os.path.basename(''.join(last))})")
+        cause = cause.__cause__ or cause.__context__
+    return "\n".join(messages)
+
+
+def _entries(entry: TracebackType | None) -> list[TracebackType]:
+    entries = []
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def _in_project(filename: str) -> str:
+    inside = filename.startswith(os.getcwd() + os.sep) and "site-packages" not in filename
+    return os.path.relpath(filename).replace(os.sep, "/") if inside else ""

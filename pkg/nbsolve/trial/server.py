@@ -1,0 +1,95 @@
+"""Keeps libraries imported, and runs each job in a fork of itself.
+
+A request is 8 bytes of length, the job, and a token. Everything that a job prints goes to stdout, then its report
+on a line of its own, then the token. The token is read only once the job has ended, so no job can forge its end.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import os
+import random
+import sys
+import traceback
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from nbsolve.trial import project
+from nbsolve.trial.forks import FORKS, adopt_orphans, end_descendants
+
+TOKEN_BYTES = 32
+REPORT = b"\x1enbsolve-report "
+
+# Slow to import, and known to leave no thread or device behind that a fork would break.
+_FORK_SAFE = (
+    "matplotlib",
+    "networkx",
+    "numpy",
+    "pandas",
+    "scipy",
+    "seaborn",
+    "sklearn",
+    "statsmodels",
+    "sympy",
+)
+
+
+def serve() -> None:
+    sys.dont_write_bytecode = True
+    adopt_orphans()
+    while header := _read(8):
+        job = json.loads(_read(int.from_bytes(header, "big")))
+        _warm(job)
+        child = os.fork() if FORKS else 0
+        if not child:
+            _work(job)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if not end_descendants(child):
+            return  # ending the sandbox ends them
+        os.write(1, b"\n%b %d\n" % (_read(TOKEN_BYTES), status))
+
+
+def _warm(job: dict[str, Any]) -> None:
+    known = len(sys.modules)
+    module = importlib.import_module(f"nbsolve.trial.{job['job']}")
+    if hasattr(module, "warm"):
+        module.warm()
+    for name in job["preload"] if FORKS else ():
+        if name.partition(".")[0] in _FORK_SAFE and name not in sys.modules:
+            with suppress(Exception):
+                importlib.import_module(name)
+    if len(sys.modules) > known:
+        gc.freeze()  # or each fork's first collection would copy every page
+
+
+def _work(job: dict[str, Any]) -> NoReturn:
+    channel, leave, pid = os.dup(1), os._exit, os.getpid()
+    try:
+        if FORKS:
+            os.setpgid(0, 0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        random.seed(0)  # so that two candidates' results can be compared
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed(0)
+        project.enter(job)
+        report = sys.modules[f"nbsolve.trial.{job['job']}"].run(job)
+        report["imported"] = [name for name in list(sys.modules) if name.partition(".")[0] in _FORK_SAFE]
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        if os.getpid() == pid:
+            with open(channel, "wb") as stream:
+                stream.write(b"\n%b%b\n" % (REPORT, json.dumps(report).encode()))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        leave(0)
+
+
+def _read(size: int) -> bytes:
+    data = b""
+    while len(data) < size and (chunk := os.read(0, size - len(data))):
+        data += chunk
+    return data

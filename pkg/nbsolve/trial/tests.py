@@ -1,0 +1,173 @@
+"""The pytest job."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import os
+import sys
+import tempfile
+import traceback
+from collections.abc import Generator
+from contextlib import redirect_stdout
+from io import StringIO
+from typing import Any
+from unittest import SkipTest
+
+import _pytest.assertion.rewrite
+import pytest
+
+from nbsolve.trial import failure
+from nbsolve.trial.sieve import Sieve
+from nbsolve.trial.witness import Witness, witnessed
+
+_OPTIONS = ("-q", "--tb=no", "--no-header", "-W", "ignore::pytest.PytestAssertRewriteWarning")
+_MAX_FAILURES = 3
+_ALL_DISTRIBUTIONS = importlib.metadata.distributions
+
+
+@functools.lru_cache
+def _plugins() -> list[importlib.metadata.Distribution]:
+    return [
+        found for found in _ALL_DISTRIBUTIONS() if "[pytest11]" in (found.read_text("entry_points.txt") or "")
+    ]
+
+
+@functools.lru_cache
+def warm() -> None:
+    """Load pytest and its plug-ins before the project is on the path, where it could stand in for them."""
+    _plugins()
+    with tempfile.TemporaryDirectory() as empty, redirect_stdout(StringIO()):
+        _main(
+            [
+                empty,
+                "--assert=plain",
+                "--capture=no",
+                "--confcutdir",
+                empty,
+                "-c",
+                os.devnull,
+                "-p",
+                "no:cacheprovider",
+            ],
+            [],
+        )
+
+
+def run(job: dict[str, Any]) -> dict[str, Any]:
+    rewrite = _pytest.assertion.rewrite.rewrite_asserts
+
+    def witness_and_rewrite(tree: Any, *arguments: Any) -> None:
+        witnessed(tree)
+        rewrite(tree, *arguments)
+
+    _pytest.assertion.rewrite.rewrite_asserts = witness_and_rewrite  # type: ignore[assignment]
+    sys.path.insert(0, os.getcwd())
+    sys.argv = ["pytest", *job["arguments"]]
+    watcher = _Watcher(job)
+    code = _main([*job["arguments"], *_OPTIONS], [watcher])
+    return {"code": code, **watcher.report, **watcher.witness.report()}
+
+
+def _main(arguments: list[str], plugins: list[Any]) -> int:
+    # Only the environment's own plug-ins load, and the search for them is not paid for again.
+    importlib.metadata.distributions = lambda **where: _ALL_DISTRIBUTIONS(**where) if where else _plugins()
+    try:
+        return int(pytest.main(arguments, plugins=plugins))
+    finally:
+        importlib.metadata.distributions = _ALL_DISTRIBUTIONS
+
+
+def _must_fail() -> None:
+    raise AssertionError
+
+
+class _Watcher:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.witness = Witness(job["editable"])
+        self.report: dict[str, Any] = {
+            "outcomes": {},
+            "deselected": [],
+            "failures": [],
+            "ran": {},
+            "broken": [],
+            "dodged": [],
+        }
+        self._sources = {os.path.abspath(name): name for name in job["editable"]}
+        self._job = job
+        self._sieve = Sieve(job["sieve"]) if "sieve" in job else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        importlib.metadata.distributions = _ALL_DISTRIBUTIONS
+        if hasattr(config.option, "numprocesses"):  # xdist's workers would run unwatched
+            config.option.numprocesses, config.option.dist = 0, "no"
+        self.report["rootdir"] = str(config.rootpath)
+        config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self.report["deselected"] += [item.nodeid for item in items]
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.report["broken"].append(report.nodeid)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        self.report["outcomes"] = {item.nodeid: "not run" for item in items}
+        if self._sieve:
+            items.sort(key=lambda item: item.nodeid not in self._job["failing"])
+        elif module := items and items[-1].getparent(pytest.Module):
+            canary = pytest.Function.from_parent(module, name=self._job["canary"], callobj=_must_fail)
+            items.append(canary)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._sieve:
+            if not item.get_closest_marker("xfail"):
+                self._sieve.keep_swapped(lambda: _run_bare(item))
+            self.report["alive"] = self._sieve.alive
+            # The original may loop for ever, and its outcome is known.
+            item.runtest = lambda: None  # type: ignore[method-assign]
+            yield
+            return
+        self.witness.ran = {}
+        with self.witness.watching():
+            yield
+        self.report["ran"][item.nodeid] = list(self.witness.ran)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, None, None]:
+        if call.excinfo and call.excinfo.errisinstance(
+            (pytest.skip.Exception, pytest.xfail.Exception, SkipTest)
+        ):
+            frames = traceback.walk_tb(call.excinfo.tb)
+            if any(frame.f_code.co_filename in self._sources for frame, _ in frames):
+                self.report["dodged"].append(item.nodeid)
+        # Rendering a traceback is most of a failing test's time, and ours is made from the exception.
+        item.repr_failure = lambda *_, **__: "failed"  # type: ignore[method-assign]
+        yield
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        outcomes = self.report["outcomes"]
+        if (report.when == "call" or not report.passed) and outcomes.get(report.nodeid) != "failed":
+            outcomes[report.nodeid] = report.outcome
+
+    def pytest_exception_interact(
+        self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]
+    ) -> None:
+        failures = self.report["failures"]
+        if call.excinfo and node.name != self._job["canary"] and len(failures) < _MAX_FAILURES:
+            error = call.excinfo.value
+            if isinstance(error, pytest.Collector.CollectError):
+                error = error.__cause__ or error
+            failures.append({"test": node.nodeid, **failure.report(error, self._sources)})
+
+
+def _run_bare(item: pytest.Item) -> None:
+    item.runtest()
+    if getattr(item, "_excinfo", None):  # where a unittest case leaves its failure
+        raise AssertionError

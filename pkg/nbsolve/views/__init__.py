@@ -1,0 +1,7 @@
+"""A session's state as HTML and as plain text."""
+
+from nbsolve.views import words
+from nbsolve.views.card import html
+from nbsolve.views.plain import plan_text, printable, text
+
+__all__ = ["html", "plan_text", "printable", "text", "words"]

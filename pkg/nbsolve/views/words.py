@@ -1,0 +1,85 @@
+"""What both views say, worded once."""
+
+from nbsolve.events import Json, State
+
+HEADLINES = {
+    "running": "Working",
+    "verified": "Verified",
+    "runs": "Runs, but no check tested its results",
+    "unverified": "Not tried",
+    "unchanged": "Nothing to change",
+    "answered": "Answer",
+    "failed": "Not solved",
+    "out_of_budget": "Out of budget",
+    "cancelled": "Cancelled",
+    "needs_input": "Your call",
+}
+MARKS = {"passed": "✓", "failed": "✗", "could not run": "?"}
+
+
+def shown(state: State) -> list[Json]:
+    return [state.proposal] if state.proposal else state.proposals
+
+
+def cost(state: State) -> str:
+    spent = "no model call"
+    if state.calls:
+        price = "unpriced" if state.dollars is None else f"${state.dollars:.4f}" if state.dollars else "free"
+        tokens = f"{state.input_tokens:,} tokens in, {state.output_tokens:,} out"
+        spent = f"{state.calls} of {state.plan['budget']['calls']} calls to {state.plan['model']} · {tokens} · {price}"
+    return f"{spent} · {state.seconds:.1f} s"
+
+
+def cautions(state: State) -> list[str]:
+    unconfined = state.plan.get("sandbox") == "none" and not state.arguments.get("read_only")
+    return [*state.plan.get("notes", ()), *["No sandbox: trials run with all of your rights."] * unconfined]
+
+
+def effect(change: Json) -> str:
+    losses = [
+        f"{change[key]:,} {words}"
+        for key, words in (("rows_lost", "rows lost"), ("new_nans", "new NaNs"))
+        if change[key]
+    ]
+    return "; ".join([change["text"], *losses])
+
+
+def half_run(proposal: Json) -> list[str]:
+    """Why the whole cell must not simply be run again."""
+    spoilt = proposal["spoilt"]
+    warnings = []
+    if repeats := [name for name in proposal["repeats"] if name not in spoilt]:
+        warnings.append(
+            f"Running the whole cell would change {_names(repeats)} a second time, so Apply inserts only the remainder."
+        )
+    if spoilt:
+        warnings.append(
+            f"The failed run already changed {_names(spoilt)}, and the remainder would repeat that: rebuild it first."
+        )
+    return warnings
+
+
+def next_step(state: State, command: str) -> str:
+    """`command` is how this front end spells `nbsolve`."""
+    name, proposal = state.session[-6:], state.proposal
+    if state.question and state.question["kind"] == "choice":
+        return f"Apply with `{command} apply {name} --choice {'N' if state.proposals[1:] else 1}`."
+    if state.question:
+        return f"Answer with `{command} answer {name} yes`, or `no`."
+    if not proposal or proposal["status"] == "failed":
+        return ""
+    if not proposal["changes"]:
+        return (
+            "The cell is inserted below, and has not been run."
+            if state.applied
+            else f"`%nbsolve apply {name}` inserts it as a new cell, without running it."
+        )
+    return (
+        f"Applied. `{command} undo {name}` takes it back."
+        if state.applied
+        else f"Nothing has changed yet: `{command} apply {name}` writes it."
+    )
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

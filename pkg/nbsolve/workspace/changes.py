@@ -1,0 +1,54 @@
+"""The only code that writes to the user's files."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbsolve.errors import Conflict
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    before: bytes | None  # None where there is no file
+    after: bytes | None
+
+    def reversed(self) -> "Change":
+        return Change(self.path, self.after, self.before)
+
+
+def apply_changes(changes: Sequence[Change]) -> None:
+    """Make all of the changes or none."""
+    done: list[Change] = []
+    try:
+        for change in changes:
+            exists = os.path.lexists(change.path)
+            moved = change.path.resolve() != change.path
+            if moved or (change.path.read_bytes() if exists else None) != change.before:
+                raise Conflict(f"{change.path} has changed since it was read, so nothing was written.")
+        for change in changes:
+            _write(change.path, change.after)
+            done.append(change)
+    except BaseException as error:
+        for change in done:
+            _write(change.path, change.before)
+        if isinstance(error, OSError):
+            raise Conflict(f"Cannot write {error.filename}: {error.strerror}. Nothing was changed.") from None
+        raise
+
+
+def _write(path: Path, content: bytes | None) -> None:
+    if content is None:
+        path.unlink()
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.nbsolve")
+    try:
+        partial.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

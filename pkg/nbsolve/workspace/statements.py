@@ -1,0 +1,217 @@
+"""What a cell's statements read and write, and so which of them a half-run cell still has to run."""
+
+import ast
+import difflib
+import symtable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nbsolve.syntax import lines_of, parse
+
+_MUTATORS = {
+    "add", "append", "appendleft", "backward", "discard", "execute", "executemany", "extend", "insert",
+    "partial_fit", "pop", "popitem", "popleft", "put", "read", "readline", "remove", "reverse", "rotate",
+    "shuffle", "step", "subtract", "update", "write", "writelines", "writerow", "writerows",
+}  # fmt: skip
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+@dataclass(frozen=True)
+class Statement:
+    node: ast.stmt
+    key: str  # equal for statements that differ only in layout
+    reads: frozenset[str]
+    binds: frozenset[str]
+    stores: frozenset[str]  # variables of which it sets an item or an attribute
+    changes: frozenset[str]  # variables that end up different if it runs twice
+
+    @property
+    def writes(self) -> frozenset[str]:
+        return self.binds | self.stores | self.changes
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+    @property
+    def first_line(self) -> int:
+        return min(node.lineno for node in (self.node, *getattr(self.node, "decorator_list", ())))
+
+    @property
+    def last_line(self) -> int:
+        return self.node.end_lineno or self.node.lineno
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """The part of a corrected cell that this kernel has not run."""
+
+    indexes: tuple[int, ...]
+    source: str
+    needs: frozenset[str]  # the names that it takes from the kernel
+    repeats: frozenset[str]  # running the whole cell would change these a second time
+    spoilt: frozenset[str]  # so would running only the remainder
+
+
+def statements(source: str) -> list[Statement]:
+    """Raises SyntaxError."""
+    found: list[Statement] = []
+    effects: dict[str, frozenset[str]] = {}  # what calling each of the cell's functions changes
+    for node in parse(source).body:
+        reads, binds = _names(node)
+        executed = list(_executed(node))
+        changes = frozenset(_changed(executed)).union(*(effects.get(name, ()) for name in reads))
+        if isinstance(node, ast.FunctionDef):
+            effects[node.name] = frozenset(_changed(ast.walk(node))) & (reads | binds)
+        stored = (part for part in executed if isinstance(part, ast.Subscript | ast.Attribute))
+        stores = frozenset(base_name(part) for part in stored if not isinstance(part.ctx, ast.Load))
+        found.append(Statement(node, ast.dump(node), reads | changes, binds, stores - {""}, changes - {""}))
+    return found
+
+
+def split_at(source: str, failed_line: int) -> tuple[list[Statement], list[Statement]]:
+    """The statements that ran, and the rest from the failing one on. A cell that does not parse has none."""
+    try:
+        whole = statements(source)
+    except SyntaxError:
+        return [], []
+    ran = [statement for statement in whole if statement.last_line < failed_line]
+    return ran, whole[len(ran) :]
+
+
+def remainder(original: str, failed_line: int, corrected: str) -> Remainder:
+    ran, rest = split_at(original, failed_line)
+    new = statements(corrected)
+    # A loop that failed has made some of its changes. A simple statement has made none.
+    begun = [statement for statement in rest[:1] if failed_line and hasattr(statement.node, "body")]
+    matcher = difflib.SequenceMatcher(None, [s.key for s in ran + rest], [s.key for s in new], autojunk=False)
+    pairs = [(a + i, b + i) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
+    done = {after: before for before, after in pairs if before < len(ran)}
+    dropped = [statement for index, statement in enumerate(ran) if index not in done.values()]
+
+    # A stale variable holds something that the corrected cell would not have put there by then.
+    stale = _union(s.changes for s in begun) | _union(s.writes for s in dropped if not s.is_import)
+    while True:
+        indexes, overtaken = _to_run(new, set(done), stale)
+        if overtaken <= stale:
+            break
+        stale |= overtaken
+    needs = _needs([new[index] for index in indexes])
+    repeats = _union(s.changes for s in ran + begun) & _needs(ran + begun)
+    return Remainder(tuple(indexes), _text(corrected, new, indexes), needs, repeats, repeats & stale & needs)
+
+
+def base_name(node: ast.AST) -> str:
+    """`df` for `df.loc[0].x`; empty when the expression does not start at a variable."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _to_run(
+    new: Sequence[Statement], done: set[int], stale: frozenset[str]
+) -> tuple[list[int], frozenset[str]]:
+    """Which statements run, and the variables that they read but that the cell has since changed."""
+    indexes: list[int] = []
+    written = overtaken = frozenset[str]()
+    for index, statement in enumerate(new):
+        if index in done and not statement.writes & (stale | written) and not statement.reads & written:
+            continue
+        indexes.append(index)
+        if not statement.is_import:
+            written |= statement.writes
+        overtaken |= statement.reads & _union(new[later].writes for later in done if later >= index)
+    return indexes, overtaken
+
+
+def _needs(run: Sequence[Statement]) -> frozenset[str]:
+    needed = bound = frozenset[str]()
+    for statement in run:
+        needed |= statement.reads - bound
+        if not isinstance(statement.node, ast.If | ast.For | ast.While | ast.Try | ast.Match):
+            bound |= statement.binds
+    return needed
+
+
+def _text(source: str, whole: Sequence[Statement], indexes: Sequence[int]) -> str:
+    if len(indexes) == len(whole):
+        return source
+    lines, parts = lines_of(source), []
+    for index in indexes:
+        statement = whole[index]
+        start = whole[index - 1].last_line if index else statement.first_line - 1  # with the comments above
+        shared = start == statement.first_line or any(
+            s.first_line == statement.last_line for s in whole[index + 1 :]
+        )
+        parts.append(
+            f"{ast.unparse(statement.node)}\n" if shared else "".join(lines[start : statement.last_line])
+        )
+    return "".join(parts).strip("\n")
+
+
+def _names(node: ast.stmt) -> tuple[frozenset[str], frozenset[str]]:
+    """The global names that a statement reads and binds, by the compiler's own scoping rules."""
+    reads, binds = set(), set()
+    top = symtable.symtable(ast.unparse(node), "<cell>", "exec")
+    tables = [top]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if table is top or symbol.is_global():
+                if symbol.is_referenced():
+                    reads.add(symbol.get_name())
+                if symbol.is_assigned() or symbol.is_imported():
+                    binds.add(symbol.get_name())
+    if isinstance(node, ast.For | ast.With):
+        targets = [node.target] if isinstance(node, ast.For) else [item.optional_vars for item in node.items]
+        own = {
+            name.id for target in targets if target for name in ast.walk(target) if isinstance(name, ast.Name)
+        }
+        sources = [node.iter] if isinstance(node, ast.For) else [item.context_expr for item in node.items]
+        reads -= own - {
+            name.id for source in sources for name in ast.walk(source) if isinstance(name, ast.Name)
+        }
+    elif isinstance(node, ast.Delete):
+        reads |= binds
+    return frozenset(reads), frozenset(binds)
+
+
+def _executed(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    if not isinstance(node, _SCOPES):
+        for child in ast.iter_child_nodes(node):
+            yield from _executed(child)
+
+
+def _changed(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case ast.AugAssign(target=target):
+                yield base_name(target)
+            case ast.Delete(targets=targets):
+                yield from map(base_name, targets)
+            case ast.Assign(targets=targets, value=value):
+                used = {ast.unparse(part) for part in ast.walk(value) if isinstance(part, ast.expr)}
+                flat = (part for target in targets for part in getattr(target, "elts", [target]))
+                yield from (base_name(target) for target in flat if _spellings(target) & used)
+            case ast.Call(func=ast.Name(id="next"), args=[iterator, *_]):
+                yield base_name(iterator)
+            case ast.Call(func=ast.Attribute(value=receiver, attr=method), keywords=keywords):
+                in_place = method.endswith("_") or any(keyword.arg == "inplace" for keyword in keywords)
+                if in_place or method in _MUTATORS:
+                    yield base_name(receiver)
+
+
+def _spellings(target: ast.expr) -> set[str]:
+    """The expressions that read what an assignment to `target` sets."""
+    match target:
+        case ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=key)):
+            return {ast.unparse(target), f"{name}.{key!s}", f"{name}.get"}
+        case ast.Subscript():
+            return {base_name(target)}
+    return {ast.unparse(target)}
+
+
+def _union(sets: Iterable[frozenset[str]]) -> frozenset[str]:
+    return frozenset[str]().union(*sets)

@@ -1,0 +1,78 @@
+"""Sorts a project's files into those that trials get a copy of, and those that they only read."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import pathspec
+
+from nbsolve.errors import UsageError
+from nbsolve.sandbox import is_secret
+from nbsolve.workspace.mirror import Copy, Entry, Link
+
+MAX_ENTRIES = 500_000
+MAX_COPIED_BYTES = 1_000_000
+
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".hg", ".svn"}
+_DATA = {
+    ".arrow", ".csv", ".feather", ".gz", ".h5", ".jpeg", ".jpg", ".mp4", ".nc", ".npy", ".npz", ".onnx",
+    ".parquet", ".pkl", ".png", ".pt", ".safetensors", ".tar", ".tif", ".tsv", ".wav", ".xlsx", ".zip",
+}  # fmt: skip
+
+_Rules = tuple[tuple[str, pathspec.GitIgnoreSpec], ...]
+
+
+def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[str, Entry]:
+    """Entries by POSIX path, each folder before its contents. With no scope, nothing is copied or entered."""
+    hidden = set(map(str, hide))
+
+    def walk(folder: str, prefix: str, rules: _Rules) -> Iterator[tuple[str, Entry]]:
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except PermissionError:
+            return
+        if any(entry.name == ".gitignore" and entry.is_file() for entry in entries):
+            patterns = Path(folder, ".gitignore").read_text("utf-8-sig", "replace").splitlines()
+            rules += ((prefix, pathspec.GitIgnoreSpec.from_lines(patterns)),)
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name in _CACHES or entry.path in hidden or is_secret(Path(entry.path)):
+                continue
+            if not scope:
+                yield name, Link(entry.path)
+            elif entry.is_symlink():
+                # A link within the project must lead to the copy, or a test would see the original.
+                target = Path(entry.path).resolve()
+                yield (
+                    name,
+                    Link(os.path.relpath(target, folder) if target.is_relative_to(root) else str(target)),
+                )
+            elif entry.is_dir():
+                named = any(f"{path}/".startswith(f"{name}/") for path in scope)
+                if named or not _is_foreign(entry, name, rules):
+                    yield name, None
+                    yield from walk(entry.path, f"{name}/", rules)
+                else:
+                    yield name, Link(entry.path)
+            elif entry.is_file():
+                yield name, Link(entry.path) if _is_data(entry) else Copy(entry.path)
+
+    found: dict[str, Entry] = {}
+    for name, entry in walk(str(root), "", ()):
+        found[name] = entry
+        if len(found) > MAX_ENTRIES:
+            raise UsageError(f"{root} has over {MAX_ENTRIES:,} files: list its data folders in .gitignore.")
+    return found
+
+
+def _is_foreign(folder: os.DirEntry[str], name: str, rules: _Rules) -> bool:
+    return (
+        folder.name == "node_modules"
+        or any(Path(folder.path, sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
+        or any(spec.match_file(f"{name.removeprefix(prefix)}/") for prefix, spec in rules)
+    )
+
+
+def _is_data(file: os.DirEntry[str]) -> bool:
+    suffix = Path(file.name).suffix.lower()
+    return suffix != ".py" and (suffix in _DATA or file.stat().st_size > MAX_COPIED_BYTES)

@@ -1,0 +1,33 @@
+"""A file's text, apart from the way that it is saved."""
+
+import codecs
+import io
+import tokenize
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Edits work on plain `\\n` text and are saved with the file's own encoding and line ends."""
+
+    content: bytes | None  # None for a file that does not exist yet
+    text: str = ""
+    encoding: str = "utf-8"
+    newline: str = "\n"
+
+    @classmethod
+    def decode(cls, name: str, content: bytes) -> "TextFile":
+        """Raises UnicodeError or SyntaxError for what is not text."""
+        if name.endswith(".py"):
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        else:
+            encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+        text = content.decode(encoding)
+        if "\0" in text:
+            raise UnicodeError("it holds null bytes")
+        # With mixed line ends, each line keeps its own.
+        newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        return cls(content, text.replace(newline, "\n"), encoding, newline)
+
+    def encode(self, text: str) -> bytes:
+        return text.replace("\n", self.newline).encode(self.encoding)

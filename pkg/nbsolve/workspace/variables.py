@@ -1,0 +1,87 @@
+"""Copies of a kernel's variables, for trials. The kernel is never forked: a child shares its files and locks."""
+
+import pickle
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from nbsolve.errors import NbsolveError
+from nbsolve.events import Json
+from nbsolve.trial.live import trial_namespace
+
+_OUT_OF_BAND_BYTES = 1 << 16
+_ALIGNMENT = 64
+_SHELLS_OWN = ("get_ipython", "open", "exit", "quit")
+
+
+class Uncopyable(NbsolveError):
+    pass
+
+
+class _KernelGlobals(dict[str, Any]):
+    """Stands for the kernel's namespace in a pickle, so that copied functions see the trial's variables."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return trial_namespace, ()
+
+
+class Variables:
+    def __init__(self, namespace: Mapping[str, object], folder: Path) -> None:
+        self._namespace = namespace
+        self._folder = folder
+        self._saved: frozenset[str] | None = None
+        self._spans: list[tuple[int, int]] = []
+        self._modules: dict[str, str] = {}
+
+    def export(self, names: Collection[str] = (), attributes: Collection[str] = ()) -> Json:
+        """What `trial.live.load` needs to rebuild these variables and all earlier ones. Raises Uncopyable."""
+        values = {name: self._namespace[name] for name in names if name in self._namespace}
+        values = {
+            name: value for name, value in values.items() if not (name in _SHELLS_OWN and callable(value))
+        }
+        self._modules |= {
+            name: value.__name__ for name, value in values.items() if isinstance(value, ModuleType)
+        }
+        wanted = frozenset(values.keys() - self._modules.keys())
+        if self._saved is None or not wanted <= self._saved:
+            # One pickle for all, so that two names for one object stay one object.
+            self._save(wanted | (self._saved or frozenset()))
+        # After `import a.b`, the variable is `a`, and importing that alone may not bring `a.b`.
+        loaded = (f"{module}.{attribute}" for module in self._modules.values() for attribute in attributes)
+        submodules = [name for name in loaded if name in sys.modules]
+        files = {"folder": str(self._folder), "count": len(self._saved or ()), "spans": self._spans}
+        return {**files, "modules": self._modules, "submodules": submodules}
+
+    def _save(self, names: frozenset[str]) -> None:
+        self._saved, self._spans = None, []
+        self._folder.mkdir(exist_ok=True)
+        with (
+            (self._folder / "variables").open("wb") as stream,
+            (self._folder / "buffers").open("wb") as buffers,
+        ):
+
+            def set_aside(buffer: pickle.PickleBuffer) -> bool:
+                raw = buffer.raw()
+                if raw.nbytes < _OUT_OF_BAND_BYTES:
+                    return True
+                buffers.write(bytes(-buffers.tell() % _ALIGNMENT))
+                self._spans.append((buffers.tell(), raw.nbytes))
+                buffers.write(raw)
+                return False
+
+            pickler = cloudpickle.Pickler(stream, protocol=5, buffer_callback=set_aside)
+            pickler.globals_ref[id(self._namespace)] = _KernelGlobals(__name__="__main__")
+            for name in sorted(names):
+                value = self._namespace[name]
+                try:
+                    pickler.dump((name, value))  # the pickler's memo lasts from one dump to the next
+                except Exception as error:
+                    kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+                    raise Uncopyable(
+                        f"`{name}` ({kind}) cannot be copied into the sandbox: {error}"
+                    ) from None
+        self._saved = names

@@ -1,0 +1,222 @@
+"""The user's project as a task sees it: what may be read, what may be changed, and snapshots to run."""
+
+import difflib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from nbsolve.errors import ToolError
+from nbsolve.sandbox import is_secret
+from nbsolve.syntax import lines_of
+from nbsolve.task import CELL, Edits, Task
+from nbsolve.workspace.changes import Change
+from nbsolve.workspace.mirror import Content, Copy, Entry, Link, Mirror
+from nbsolve.workspace.survey import survey
+from nbsolve.workspace.text import TextFile
+
+MAX_TEXT_BYTES = 10_000_000
+
+_JUDGES = re.compile(
+    r"""(.*/)?(
+        tests?/.* | test_[^/]*\.py | [^/]*_test\.py | tests?\.py | conftest\.py
+      | \.?pytest\.(ini|toml) | pyproject\.toml | tox\.ini | setup\.cfg | noxfile\.py
+      | (site|user)customize\.py | [^/]*\.pth | [^/]*\.pyc | [^/]*\.(dist|egg)-info/.*
+    )""",
+    re.VERBOSE,
+)
+
+
+def is_home(folder: Path) -> bool:
+    """A home folder, or one above it, holds far more than a project."""
+    return Path.home().resolve().is_relative_to(folder)
+
+
+class Workspace:
+    """Edits are plain values that are passed in. The user's files are only ever read here."""
+
+    def __init__(self, task: Task, scratch: Path) -> None:
+        self.root, self.scope = task.root, task.edit
+        self.readable = (*task.read, *([] if is_home(task.root) else [task.root]))
+        self._task = task
+        self._mirror = Mirror(scratch / "tree")
+        self.copy = self._mirror.place(task.root)
+        self._opened = {CELL: TextFile(None, task.cell.source)} if task.cell else {}
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        if is_home(self.root):
+            return {}
+        return survey(self.root, (".",) if self._task.read_only else self._task.edit, self._task.hidden)
+
+    def files(self, edits: Edits) -> list[str]:
+        return sorted({name for name, entry in self._entries.items() if entry} | set(edits))
+
+    def sources(self, edits: Edits) -> list[str]:
+        """The files without the data, the ignored folders and the links."""
+        return [name for name in self.files(edits) if name in edits or isinstance(self._entries[name], Copy)]
+
+    @cached_property
+    def editable(self) -> list[str]:
+        if not self._task.edit:
+            return [CELL] if self._task.cell and not self._task.read_only else []
+        return [name for name in self.sources({}) if not self._refusal(name)]
+
+    def name(self, path: str) -> str:
+        """The workspace's own spelling of a path that a model gave."""
+        if path in self._opened:
+            return path
+        given = self.root / path
+        try:
+            real = (
+                self.root / given.relative_to(self.copy) if given.is_relative_to(self.copy) else given
+            ).resolve()
+        except (OSError, ValueError, RuntimeError):
+            raise ToolError(f"{path!r} is not a valid path.") from None
+        if not real.is_relative_to(self.root) or is_home(self.root):
+            raise ToolError(f"{path} is outside the workspace.")
+        inner = real.relative_to(self.root)
+        if real in self._task.hidden or is_secret(inner):
+            raise ToolError(f"{path} is not readable.")
+        return inner.as_posix()
+
+    def read(self, name: str, edits: Edits) -> str:
+        if name in edits:
+            return edits[name]
+        file = self._open(name)
+        if file.content is None and name != CELL:
+            raise ToolError(f"There is no file {name}.")
+        return file.text
+
+    def peek(self, name: str, edits: Edits) -> str:
+        """A file's text, without keeping it: for searches of the whole project."""
+        return edits[name] if name in edits else (self._opened.get(name) or self._load(name)).text
+
+    def has_read(self, text: str) -> bool:
+        return any(text in file.text for file in self._opened.values())
+
+    def edited(self, edits: Edits, name: str, text: str) -> Edits:
+        """`edits` with one more. Every change comes through here, so none can reach a test or leave the scope."""
+        if refusal := self._refusal(name):
+            raise ToolError(refusal)
+        file = self._open(name)
+        try:
+            file.encode(text)
+        except UnicodeError as error:
+            raise ToolError(f"{name} is saved as {file.encoding}, which cannot hold this: {error}") from None
+        if any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in self.files(edits)):
+            raise ToolError(f"{name} clashes with a file or a read-only folder.")
+        others = {other: content for other, content in edits.items() if other != name}
+        exists = file.content is not None or name == CELL
+        return others if exists and text == file.text else {**others, name: text}
+
+    def snapshot(self, edits: Edits, extra: Mapping[str, bytes]) -> None:
+        """Make `self.copy` hold the project with these edits and files, and nothing that a trial left."""
+        wanted = dict(self._layout)
+        written = {name: self._open(name).encode(text) for name, text in edits.items() if name != CELL}
+        for name, content in {**written, **extra}.items():
+            original = self.root / name
+            mode = original.stat().st_mode if original.exists() else 0o644
+            self._want(wanted, original, Content(content, mode))
+        self._mirror.sync(wanted)
+
+    def real(self, path: str) -> Path:
+        """The user's path for one that a trial used."""
+        used = Path(os.path.normpath(self.copy / path))
+        if used.is_relative_to(self._mirror.folder):
+            return Path(self.root.anchor) / used.relative_to(self._mirror.folder)
+        return used
+
+    def digest(self, edits: Edits) -> str:
+        return hashlib.sha256(json.dumps(sorted(edits.items())).encode()).hexdigest()[:12]
+
+    def diff(self, edits: Edits) -> str:
+        lines: list[str] = []
+        for name, text in sorted(edits.items()):
+            file = self._open(name)
+            if name == CELL:
+                before, after = (source.rstrip("\n") + "\n" if source else "" for source in (file.text, text))
+                lines += difflib.unified_diff(lines_of(before), lines_of(after), "cell", "cell")
+            else:
+                old = "/dev/null" if file.content is None else f"a/{name}"
+                lines += difflib.unified_diff(lines_of(file.text), lines_of(text), old, f"b/{name}")
+        return "".join(
+            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+        )
+
+    def changes(self, edits: Edits) -> list[Change]:
+        files = {name: self._open(name) for name in edits if name != CELL}
+        return [
+            Change(self.root / name, file.content, file.encode(edits[name])) for name, file in files.items()
+        ]
+
+    def is_judge(self, name: str) -> bool:
+        """Tests, their configuration and the files that a check names: whoever edits these passes anything."""
+        if not (self._task.checks or self._task.hidden):
+            return False
+        return bool(_JUDGES.fullmatch(name)) or name in self._named_by_checks
+
+    @cached_property
+    def _named_by_checks(self) -> set[str]:
+        words = {
+            word for check in self._task.checks for word in re.split(r"::|[\s;&|<>=\"']+", check) if word
+        }
+        named = {PurePosixPath(word.removeprefix(f"{self.root}/")).as_posix() for word in words}
+        named |= {"Makefile"} if "make" in words else set()
+        code = {name for name in self._entries if name.endswith(".py") and not _JUDGES.fullmatch(name)}
+        # In `python app.py`, with no other code about, the script is the thing to repair.
+        return named - code if len(code) == 1 else named
+
+    def _refusal(self, name: str) -> str | None:
+        scope = self._task.edit
+        if name in scope or (name == CELL and not scope and not self._task.read_only):
+            return None
+        if name == CELL or not any(path == "." or name.startswith(f"{path}/") for path in scope):
+            return f"{name} is outside the write scope ({', '.join(scope) or 'the cell'})."
+        if self.is_judge(name):
+            return f"{name} is part of the checks and cannot be changed. Fix the code that they test."
+        return None
+
+    def _open(self, name: str) -> TextFile:
+        """A file as it first was. Apply compares it with this."""
+        if name not in self._opened:
+            self._opened[name] = self._load(name)
+        return self._opened[name]
+
+    def _load(self, name: str) -> TextFile:
+        path = self.root / name
+        try:
+            if not path.exists():
+                return TextFile(None)
+            if not path.is_file() or path.stat().st_size > MAX_TEXT_BYTES:
+                raise ToolError(f"{name} is not a text file of at most {MAX_TEXT_BYTES // 10**6} MB.")
+            return TextFile.decode(name, path.read_bytes())
+        except (OSError, UnicodeError, SyntaxError) as error:
+            raise ToolError(f"{name} cannot be read as text: {error}") from None
+
+    @cached_property
+    def _layout(self) -> dict[str, Entry]:
+        layout: dict[str, Entry] = {}
+        self._want(layout, self.root, None)
+        base = f"{self.copy}{os.sep}"
+        layout |= {base + name.replace("/", os.sep): entry for name, entry in self._entries.items()}
+        for path in sorted(self._task.read):
+            # A folder above the project is already a folder here, so its entries are linked one by one.
+            pending = [path]
+            while pending:
+                granted = pending.pop()
+                place = str(self._mirror.place(granted))
+                if place not in layout:
+                    self._want(layout, granted, Link(str(granted)))
+                elif self.root.is_relative_to(granted) and (granted != self.root or is_home(granted)):
+                    pending += granted.iterdir()
+        return layout
+
+    def _want(self, wanted: dict[str, Entry], path: Path, entry: Entry) -> None:
+        folders = [str(self._mirror.place(folder)) for folder in reversed(path.parents)]
+        if not any(wanted.get(folder) for folder in folders):  # nothing is made through a link
+            wanted |= dict.fromkeys(folders)
+            wanted[str(self._mirror.place(path))] = entry
