@@ -24,7 +24,14 @@ class Ran:
 class Kernel:
     def __init__(self, folder, python=sys.executable):
         self.manager = KernelManager(transport="ipc", ip=str(folder.parent / "k"))
-        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        argv = [
+            str(python),
+            "-m",
+            "ipykernel_launcher",
+            "-f",
+            "{connection_file}",
+            "--HistoryManager.enabled=False",
+        ]
         self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
         self.folder = folder
 
@@ -54,7 +61,9 @@ class Kernel:
                 ran.displays.append(content["data"])
             on_message(message)
 
-        reply = self.client.execute_interactive(code, output_hook=receive, timeout=timeout, stop_on_error=False)
+        reply = self.client.execute_interactive(
+            code, output_hook=receive, timeout=timeout, stop_on_error=False
+        )
         if reply["content"]["status"] == "error":
             ran.error = f"{reply['content']['ename']}: {reply['content']['evalue']}"
         ran.inserted = [item["text"] for item in reply["content"].get("payload", ()) if "text" in item]

@@ -83,7 +83,9 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
         {name: os.environ.get(f"NBSOLVE_{name.upper()}") or None for name in ("model", "base_url")},
         arguments,
     )
-    merged: dict[str, Any] = {name: value for layer in layers for name, value in layer.items() if value is not None}
+    merged: dict[str, Any] = {
+        name: value for layer in layers for name, value in layer.items() if value is not None
+    }
     for name, value in merged.items():
         number = isinstance(value, int | float) and not isinstance(value, bool)
         if number and not (math.isfinite(value) and (value > 0 or (value == 0 and name in _MAY_BE_ZERO))):

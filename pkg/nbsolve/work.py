@@ -21,7 +21,9 @@ from nbsolve.task import CELL
 from nbsolve.trial.failure import describe
 from nbsolve.workspace.statements import remainder
 
-_NO_SANDBOX = "There is no sandbox here, so trials could use all of your files and the network. Run them anyway?"
+_NO_SANDBOX = (
+    "There is no sandbox here, so trials could use all of your files and the network. Run them anyway?"
+)
 
 
 @dataclass(frozen=True)

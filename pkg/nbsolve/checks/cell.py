@@ -101,6 +101,13 @@ class CellRuns(Check):
     def _order(self, trials: Trials, source: str) -> Json:
         cell, whole = self._cell, statements(source)
         rest = remainder(cell.source, cell.failed_line, source)
+        # Defined anew, the cell's functions can be seen to run. Decorators and defaults may not bear repeating.
+        plain = (
+            index
+            for index, statement in enumerate(whole if self.behavioural else ())
+            if isinstance(node := statement.node, ast.FunctionDef)
+            and all(isinstance(part, ast.Constant) for part in (*node.decorator_list, *node.args.defaults))
+        )
         run = [whole[index] for index in rest.indexes]
         unknown = [name for name in rest.needs if name not in cell.namespace]
         # A later quick fix may need a misspelt variable, and `df.query("a > @limit")` names one in a string.
@@ -119,7 +126,7 @@ class CellRuns(Check):
         original = {name for s in split_at(cell.source, cell.failed_line)[1] for name in s.writes}
         return {
             "source": source,
-            "indexes": rest.indexes,
+            "indexes": sorted({*rest.indexes, *plain}),
             "variables": variables,
             "reads": sorted(rest.needs),
             "writes": writes,

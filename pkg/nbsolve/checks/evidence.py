@@ -120,7 +120,13 @@ def outputs(
     if path == CELL:
         sources = [as_python(source) for source in sources]
         variables = trials.variables.export()
-    order: Json = {"file": path, "sources": sources, "entry": vars(entry), "inputs": inputs, "variables": variables}
+    order: Json = {
+        "file": path,
+        "sources": sources,
+        "entry": vars(entry),
+        "inputs": inputs,
+        "variables": variables,
+    }
     trial = trials.job("calls", edits, 30 + len(sources), each=_SECONDS_A_CALL, as_pytest=as_pytest, **order)
     found = trial.report["outputs"] if trial.report else [["!Timeout"] * len(inputs)] * len(sources)
     return [[str(output) for output in row] for row in found]

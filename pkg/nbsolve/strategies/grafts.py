@@ -31,7 +31,8 @@ def into_file(source: str, code: str) -> str:
         return code
     known = functions_of(old)
     offered = [full for name in functions_of(new) if (full := _resolved(name, list(known)))]
-    if not offered or _defined(old) <= _defined(new):
+    whole = _defined(old) <= _defined(new) and _acts(new) >= _acts(old)
+    if whole or not offered:
         return code
     merged: str | None = source
     for function in offered:
@@ -101,9 +102,7 @@ def _with_check(body: str, checks: Sequence[Statement], code: str, new: Sequence
 def _text(source: str, chosen: Sequence[Statement]) -> str:
     """The statements as they were typed, each with the comments and blank lines above it."""
     lines, whole = lines_of(source.rstrip() + "\n"), statements(source)
-    starts = {
-        statement.first_line: earlier.last_line for earlier, statement in pairwise(whole)
-    }
+    starts = {statement.first_line: earlier.last_line for earlier, statement in pairwise(whole)}
     numbers = {
         n for s in chosen for n in range(min(starts.get(s.first_line, 0), s.first_line - 1), s.last_line)
     }
@@ -124,6 +123,12 @@ def _resolved(name: str, known: Sequence[str]) -> str | None:
     """A method may be offered without its class."""
     matches = [name] if name in known else [full for full in known if full.rpartition(".")[2] == name]
     return matches[0] if len(matches) == 1 else None
+
+
+def _acts(module: ast.Module) -> bool:
+    """Whether it does more than define things, as a script does."""
+    body = module.body[ast.get_docstring(module) is not None :]
+    return any(isinstance(node, ast.Expr | ast.Assert | ast.If | ast.For | ast.With) for node in body)
 
 
 def _defined(module: ast.Module) -> set[str]:

@@ -83,7 +83,7 @@ def _load(job: dict[str, Any], source: str) -> Any:
     for node in ast.parse(source).body:
         if isinstance(node, _DEFINITIONS):
             with suppress(Exception):
-                exec(compile(ast.Module([node], []), job["file"], "exec"), namespace)
+                exec(compile(ast.Module([node], []), job["file"], "exec", dont_inherit=True), namespace)
     if entry["path"] != job["file"]:
         namespace = vars(importlib.import_module(module_name(entry["path"])))
     return namespace.get(entry["function"])

@@ -37,7 +37,7 @@ class Sieve:
     def keep_swapped(self, test: Callable[[], object]) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""
         filename = os.path.abspath(self._order["path"])
-        original = list(_codes(compile(self._order["source"], filename, "exec")))
+        original = list(_codes(compile(self._order["source"], filename, "exec", dont_inherit=True)))
         loaded = [item for item in gc.get_objects() if type(item) is FunctionType]
         functions = [
             (f, original.index(f.__code__))
@@ -46,7 +46,7 @@ class Sieve:
         ]
 
         def swapped(source: str) -> None:
-            variants = list(_codes(compile(source, filename, "exec")))
+            variants = list(_codes(compile(source, filename, "exec", dont_inherit=True)))
             for function, index in functions:
                 name = original[index].co_name
                 nth = [code.co_name for code in original[:index]].count(name)
