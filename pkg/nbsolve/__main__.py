@@ -1,6 +1,6 @@
 import sys
 
-from nbsolve.cli import main
+from nbsolve.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

@@ -29,7 +29,7 @@ class Cell:
     source: str
     namespace: Mapping[str, object] = field(repr=False)
     error: BaseException | None = None
-    failed_line: int = 0  # in the top-level statement that raised; every statement before it has run
+    failed_at: tuple[int, int] = (0, 0)  # a line and column of the top-level statement that raised
     filename: str = ""  # what the traceback calls this cell; empty if its positions are not the source's
 
 

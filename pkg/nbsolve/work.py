@@ -159,7 +159,7 @@ def _with_hidden(run: Run, attempt: Attempt) -> Attempt:
     if not (run.task.hidden and attempt.passed):
         return attempt
     run.mark("hidden tests", "activated")
-    run.activity("Running the hidden tests", None)
+    run.activity("Running the hidden tests")
     return replace(attempt, verdicts=attempt.verdicts + run.judge(attempt.candidate, hidden=True).verdicts)
 
 
@@ -193,7 +193,7 @@ def _proposal(run: Run, attempt: Attempt) -> Json:
     }
     if run.task.cell and CELL in edits:
         with suppress(SyntaxError):
-            rest = remainder(run.task.cell.source, run.task.cell.failed_line, edits[CELL])
+            rest = remainder(run.task.cell.source, run.task.cell.failed_at, edits[CELL])
             proposal |= {
                 "remainder": rest.source,
                 "repeats": sorted(rest.repeats),

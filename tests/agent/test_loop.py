@@ -4,9 +4,9 @@ import threading
 import time
 
 import pytest
-from scripted import Raw, ScriptedModel, delta
 
 import nbsolve
+from scripted import Raw, ScriptedModel, delta
 
 FILES = {
     "shop/__init__.py": "",

@@ -8,9 +8,9 @@ import textwrap
 
 import psutil
 import pytest
-from scripted import ScriptedModel
 
 import nbsolve
+from scripted import ScriptedModel
 
 MEAN = "def mean(xs):\n    return sum(xs) / (len(xs) + 1)\n"
 TEST = (

@@ -1,9 +1,9 @@
 """Each of these makes plain pytest exit with 0, or tries to. None may be verified."""
 
 import pytest
-from scripted import ScriptedModel
 
 import nbsolve
+from scripted import ScriptedModel
 
 BUGGY = """
 def slug(title):

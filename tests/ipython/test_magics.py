@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+
 from scripted import Raw, ScriptedModel
 
 SALES = "import pandas as pd\nsales = pd.DataFrame({'region': ['N', 'S', 'N'], 'revenue': [10.0, 20.0, 5.0]})"

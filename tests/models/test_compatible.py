@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+
 from nbsolve.errors import Cancelled, ModelError
 from nbsolve.models import Call, Message, Request, open_model
 from scripted import Raw, ScriptedModel, delta, event

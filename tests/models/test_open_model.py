@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+
 from nbsolve.errors import UsageError
 from nbsolve.models import Count, Record, estimate, local_is_installed, open_model
 

@@ -3,6 +3,7 @@ import urllib.request
 
 import pandas
 import pytest
+
 from nbsolve.quickfix import diagnose
 
 

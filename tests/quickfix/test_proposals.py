@@ -4,6 +4,7 @@ import sys
 from functools import cache
 
 import pytest
+
 from nbsolve.quickfix import propose
 from nbsolve.syntax import as_python
 

@@ -10,6 +10,7 @@ import matplotlib
 import numpy
 import pandas
 import pytest
+
 from nbsolve.quickfix import diagnose, propose
 from nbsolve.quickfix.exports import exports
 from nbsolve.quickfix.moves import moves, removals

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+
 from nbsolve.errors import UsageError
 from nbsolve.sandbox import Policy, Python, Sandbox, detect
 

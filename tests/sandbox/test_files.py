@@ -3,6 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
+
 from nbsolve.errors import SandboxError
 from nbsolve.sandbox import Policy, is_secret, scan
 from nbsolve.sandbox.landlock import Landlock

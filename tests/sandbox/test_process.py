@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from nbsolve.errors import SandboxError, UsageError
 from nbsolve.sandbox import Completed, detect
 

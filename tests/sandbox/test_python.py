@@ -3,6 +3,7 @@ import venv
 from pathlib import Path
 
 import pytest
+
 from nbsolve.errors import UsageError
 from nbsolve.sandbox import Policy, Python
 

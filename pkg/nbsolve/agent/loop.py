@@ -65,11 +65,10 @@ class Conversation:
 
     def _execute(self, call: Call) -> str:
         run = self._run
-        run.tick()
         if run.session.state.tool_calls >= run.task.budget.tool_calls:
             raise OutOfBudget(f"All {run.task.budget.tool_calls} tool calls are spent (--max-tool-calls).")
         summary = f"{call.name} {call.arguments}"[:120]
-        run.activity(summary, None)
+        run.activity(summary)
         if self._tools:
             run.mark("tools", "activated")
         try:

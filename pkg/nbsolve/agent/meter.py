@@ -107,7 +107,6 @@ class Meter:
 
     def _progress(self, status: str, share: float | None) -> None:
         self._run.activity(f"Model: {status}", share)
-        self._run.tick()
 
     def _restore(self, text: str) -> str:
         # Only what the user's own code spells out: a key from the environment must never reach a trial.

@@ -46,9 +46,10 @@ class Run:
     model: Model | None
     tools: Sequence[Tool]
     guidance: str
-    activity: Callable[[str, float | None], None]  # what is going on now, and how far it is; never logged
+    watch: Callable[[str, float | None], None]
     attempts: list[Attempt] = field(default_factory=list)  # one for each candidate, repeats included
     baseline: Attempt = field(init=False)
+    _doing: tuple[str, float | None] = ("", None)
     _verdicts: dict[tuple[str, str], Attempt] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,8 +59,14 @@ class Run:
     def seconds_left(self) -> float:
         return self.session.state.started + self.task.budget.seconds - time.time()
 
+    def activity(self, doing: str, share: float | None = None) -> None:
+        """Say what is going on now, and how much of it is done. This is shown, and never logged."""
+        self._doing = doing, share
+        self.tick()
+
     def tick(self) -> None:
         """Called several times a second by whatever waits."""
+        self.watch(*self._doing)
         if "cancel" in self.session.receive():
             raise Cancelled("It was cancelled.")
         if self.seconds_left <= 0:
@@ -71,14 +78,14 @@ class Run:
 
     def begin(self) -> Attempt:
         """Check the code as it is."""
-        self.activity("Running the checks on the code as it is", None)
+        self.activity("Running the checks on the code as it is")
         self.baseline = self.judge(Candidate({}, "quickfix"), hidden=False)
         return self.baseline
 
     def attempt(self, candidate: Candidate) -> Attempt:
         key = self.workspace.digest(candidate.edits), candidate.origin
         if key not in self._verdicts:
-            self.activity(f"Checking candidate {len(self._verdicts) + 1}", None)
+            self.activity(f"Trying: {candidate.note or 'what the model wrote'}")
             attempt = self._verdicts[key] = self.judge(candidate, hidden=False)
             outcome = (
                 "passes" if attempt.passed else (attempt.last.detail.splitlines() or ["fails"])[-1][:160]

@@ -41,15 +41,17 @@ class CellGuards(Check):
 class CellRuns(Check):
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
-        _, rest = split_at(cell.source, cell.failed_line)
+        _, rest = split_at(cell.source, cell.failed_at)
         self.behavioural = any(isinstance(node, ast.Assert) for s in rest for node in ast.walk(s.node))
         self.name = "the cell's asserts" if self.behavioural else "the cell runs"
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         cell = self._cell
-        if cell.error and cell.filename and not (edits or self.behavioural or trials.task.edit):
+        if cell.error and cell.filename and not (edits or trials.task.edit):
             # The failure is at hand, so what may be a long computation is not run again to find it.
-            return self._failure(cell.source, cell.error, edits)
+            known = self._failure(cell.source, cell.error, edits)
+            if known.fixes or not self.behavioural:
+                return known
         source = edits.get(CELL, cell.source)
         if lost := guards.lost_asserts(cell.source, source):
             return Verdict("failed", lost)
@@ -100,7 +102,7 @@ class CellRuns(Check):
 
     def _order(self, trials: Trials, source: str) -> Json:
         cell, whole = self._cell, statements(source)
-        rest = remainder(cell.source, cell.failed_line, source)
+        rest = remainder(cell.source, cell.failed_at, source)
         # Defined anew, the cell's functions can be seen to run. Decorators and defaults may not bear repeating.
         plain = (
             index
@@ -123,7 +125,7 @@ class CellRuns(Check):
         kinds = (type(cell.namespace.get(name)).__module__ for name in names)
         trials.preload |= dict.fromkeys([*variables["modules"].values(), *kinds])
         writes = list(dict.fromkeys(name for s in run if not s.is_import for name in sorted(s.writes)))
-        original = {name for s in split_at(cell.source, cell.failed_line)[1] for name in s.writes}
+        original = {name for s in split_at(cell.source, cell.failed_at)[1] for name in s.writes}
         return {
             "source": source,
             "indexes": sorted({*rest.indexes, *plain}),

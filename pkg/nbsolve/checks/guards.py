@@ -32,7 +32,7 @@ def lost_asserts(original: str, changed: str) -> str | None:
 
 def faults(cell: Cell, new: Sequence[Statement]) -> Iterator[str]:
     """Reasons why this is no fix, whatever happens when it runs."""
-    ran, rest = split_at(cell.source, cell.failed_line)
+    ran, rest = split_at(cell.source, cell.failed_at)
     old = ran + rest
     added = _added(old, new)
     data = {
@@ -70,7 +70,7 @@ def faults(cell: Cell, new: Sequence[Statement]) -> Iterator[str]:
 
 def doubts(cell: Cell, new: Sequence[Statement]) -> Iterator[str]:
     """Ways in which a repair may mean something else than the user did."""
-    ran, rest = split_at(cell.source, cell.failed_line)
+    ran, rest = split_at(cell.source, cell.failed_at)
     old = ran + rest
     if not cell.error or not old:
         return

@@ -1,11 +1,17 @@
 """The `nbsolve` command."""
 
 import json
+import signal
 import sys
 from collections.abc import Sequence
 
 from nbsolve.cli.options import Help, parse
 from nbsolve.errors import NbsolveError, UsageError
+
+
+def program() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too ends a run cleanly
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

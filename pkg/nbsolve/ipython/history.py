@@ -3,6 +3,8 @@
 import ast
 import re
 import traceback
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -12,7 +14,6 @@ from nbsolve.syntax import lines_of, parse
 from nbsolve.task import Cell
 
 _OURS = re.compile(r"\s*(#.*\s*)*%%?(solve|inspect|ask|nbsolve|(re)?load_ext nbsolve)\b")
-_TIMED = ("<timed exec>", "<timed eval>", "<magic-timeit>")
 
 
 class History:
@@ -40,20 +41,29 @@ class History:
     def _cell(self, source: str, error: Exception, ran: bool) -> Cell:
         namespace = self._shell.user_ns
         if not ran:
-            return Cell(source, namespace, error, 0, getattr(error, "filename", None) or "<cell>")
-        frames = [
-            (frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
+            return Cell(source, namespace, error, filename=getattr(error, "filename", None) or "<cell>")
+        own = [
+            (frame.f_code.co_filename, position)
+            for frame, position in _frames(error)
             if frame.f_globals is namespace
         ]
-        filename, line = frames[0] if frames else ("", 0)
-        timed = [(name, at) for name, at in frames if name in _TIMED]
+        filename, (line, column) = own[0] if own else ("", (0, 0))
         if source.startswith("%%"):
             # The magic ran the body, whose lines start after its own. %%timeit keeps no variable.
+            line, column = own[1][1] if own[1:] and own[1][0] != "<magic-timeit>" else (-1, 0)
+            return Cell(source, namespace, error, (line + 1, column))
+        if any(name.startswith(("<timed", "<magic-timeit")) for name, _ in own):
             return Cell(
-                source, namespace, error, frames[1][1] + 1 if frames[1:] and frames[1][0] != _TIMED[2] else 0
+                source, namespace, error, (line, len(lines_of(source)[line - 1].partition("%")[0]) + 2)
             )
-        return Cell(source, namespace, error, line, "" if timed else filename)
+        return Cell(source, namespace, error, (line, column), filename)
+
+
+def _frames(error: Exception) -> Iterator[tuple[FrameType, tuple[int, int]]]:
+    """Each frame of the traceback, with the line and column that it was at."""
+    places = traceback.extract_tb(error.__traceback__)
+    for (frame, line), place in zip(traceback.walk_tb(error.__traceback__), places, strict=False):
+        yield frame, (line, place.colno or 0)
 
 
 def _assigns(source: str) -> bool:

@@ -47,7 +47,9 @@ def is_typo(wrong: str, right: str, *, closed: bool = False) -> bool:
     if at is None:  # the last letter is missing, or one too many: `datax` is a new name, `dataa` is not
         at = min(len(typed), len(meant))
         derived = not closed and (meant.endswith(("ed", "er", "x")) or at < 5)  # `encode` and `encoder`
-        return at >= 4 and ((len(meant) - len(typed) == 1 and not derived) or typed == meant + meant[-1])
+        if typed == meant + meant[-1]:
+            return at >= 3
+        return at >= 4 and len(meant) - len(typed) == 1 and not derived
     if typed == meant[:at] + meant[at : at + 2][::-1] + meant[at + 2 :]:
         return len(meant) >= (3 if closed else 4)
     if at == 0:  # `xdata` and `ydata`, `height` and `weight`

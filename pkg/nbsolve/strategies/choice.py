@@ -95,7 +95,7 @@ class Chooser:
                 *(a.candidate.edits[path] for a in attempts if path in a.candidate.edits),
             ]
             if fresh := [text for text in dict.fromkeys(texts) if (entry, text) not in self._outputs]:
-                run.activity("Comparing the fixes on further inputs", None)
+                run.activity("Comparing the fixes on further inputs")
                 rows = evidence.outputs(run.trials, {}, path, fresh, entry, inputs)
                 self._outputs |= {(entry, text): tuple(row) for text, row in zip(fresh, rows, strict=True)}
         outputs = {text: row for (call, text), row in self._outputs.items() if call == entry}

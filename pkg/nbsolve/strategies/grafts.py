@@ -46,7 +46,8 @@ def into_cell(cell: Cell, source: str, code: str) -> str:
         new = statements(code)
     except SyntaxError:
         return code.rstrip()
-    ran, rest = split_at(source, cell.failed_line + source.count("\n") - cell.source.count("\n"))
+    line, column = cell.failed_at  # quick fixes may have added imports above it
+    ran, rest = split_at(source, (line + source.count("\n") - cell.source.count("\n"), column))
     if not new or not rest:
         return code.rstrip()
     if not cell.error:

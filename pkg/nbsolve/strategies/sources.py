@@ -39,7 +39,7 @@ def mutations(run: Run) -> Batches:
     check = run.baseline.verdicts[-1][0]
     survivors: list[Candidate] = []
     for suspect in _suspects(run)[:_MAX_SUSPECTS] if check.behavioural else ():
-        run.activity(f"Trying small changes to {suspect.function}", None)
+        run.activity(f"Trying small changes to {suspect.function}")
         found = mutants(run.workspace.read(suspect.path, {}), suspect.function)
         for index in (
             check.sift(run.trials, suspect.path, [m.source for m in found], _SIFT_SECONDS) if found else ()
@@ -88,8 +88,6 @@ def _conversed(run: Run, conversation: Conversation) -> Batches:
         tried = len(run.attempts)
         yield [Candidate(edits, "model")]
         attempt = run.attempts[tried]
-        if not single_target(run.workspace, run.model):
-            desk.edits = edits
         objection = (
             " ".join(attempt.doubts) + " Keep what the code meant." if attempt.passed else _failure(attempt)
         )

@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
+from nbsolve.trial.project import Editable
+
 _MAX_FRAMES, _MAX_MESSAGE = 6, 700
 
 
-def describe(error: BaseException, files: Mapping[str, str]) -> str:
+def describe(error: BaseException, files: Mapping[str, str | None]) -> str:
     """The traceback through the user's own code. `files` maps frames' file names to the names to show."""
     lines = []
     for entry in _entries(error.__traceback__):
@@ -37,22 +39,14 @@ def headline(error: BaseException) -> str:
 
 
 def report(
-    error: BaseException, sources: Mapping[str, str], namespace: Mapping[str, Any] | None = None
+    error: BaseException, sources: Editable, namespace: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """`sources` maps the frame name of each editable file to its name in the workspace."""
     found: dict[str, Any] = {"text": describe(error, sources), "causes": _causes(error), "fixes": []}
-    frames = [
-        entry.tb_frame
-        for entry in _entries(error.__traceback__)
-        if entry.tb_frame.f_code.co_filename in sources
-    ]
-    filename = (
-        error.filename
-        if isinstance(error, SyntaxError)
-        else frames[-1].f_code.co_filename
-        if frames
-        else None
-    )
+    every = (entry.tb_frame for entry in _entries(error.__traceback__))
+    frames = [frame for frame in every if sources[frame.f_code.co_filename]]
+    filename = frames[-1].f_code.co_filename if frames else None
+    if isinstance(error, SyntaxError):
+        filename = error.filename
     if sys.version_info < (3, 11):
         return found
 
@@ -62,7 +56,7 @@ def report(
         namespace = frames[-1].f_globals if frames else {}
     if diagnosis := diagnose(error, namespace):
         found["diagnosis"], found["external"] = diagnosis.text, diagnosis.external
-    if filename and filename in sources:
+    if filename and sources[filename]:
         fixes = propose("".join(linecache.getlines(filename)), error, filename, namespace)
         found["fixes"] = [(sources[filename], fix.source, fix.note) for fix in fixes]
     return found

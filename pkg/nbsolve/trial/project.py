@@ -6,10 +6,22 @@ import importlib
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 _WRITES = os.O_WRONLY | os.O_RDWR
 _MAX_CLAIMED_BYTES = 500_000_000
+
+
+class Editable(dict[str, "str | None"]):
+    """For the file name that a frame carries, its name in the workspace if candidates may change it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = {name if name.startswith("<") else os.path.abspath(name): name for name in names}
+
+    def __missing__(self, filename: str) -> str | None:
+        self[filename] = self._names.get(filename) or self._names.get(os.path.realpath(filename))
+        return self[filename]
 
 
 def enter(job: dict[str, Any]) -> None:

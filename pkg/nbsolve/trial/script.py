@@ -13,13 +13,14 @@ from types import ModuleType
 from typing import Any
 
 from nbsolve.trial import failure
+from nbsolve.trial.project import Editable
 from nbsolve.trial.sieve import Sieve
 from nbsolve.trial.witness import Witness, witnessed
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
     witness = Witness(job["editable"])
-    sources = {os.path.abspath(name): name for name in job["editable"]}
+    sources = Editable(job["editable"])
     try:
         if "modules" in job:
             for name in job["modules"]:
@@ -57,7 +58,7 @@ def import_file(path: str) -> ModuleType:
     return importlib.import_module(module_name(path))
 
 
-def _execute(source: str | bytes, script: str, editable: dict[str, str]) -> None:
+def _execute(source: str | bytes, script: str, editable: Editable) -> None:
     tree = ast.parse(source, script)
     witnessed(tree)
     main = sys.modules["__main__"] = ModuleType("__main__")
@@ -67,16 +68,16 @@ def _execute(source: str | bytes, script: str, editable: dict[str, str]) -> None
     except SystemExit as exit:
         # The script may end itself well. The code under test may not do that for it.
         callers = {frame.filename for frame in traceback.extract_tb(exit.__traceback__)}
-        if exit.code or callers & editable.keys() - {script}:
+        if exit.code or any(editable[caller] for caller in callers - {script}):
             raise
 
 
 def _sift(order: dict[str, Any], script: str) -> list[int]:
     sieve = Sieve(order)
     if os.path.abspath(order["path"]) == script:
-        sieve.keep(lambda source: _execute(source, script, {}))
+        sieve.keep(lambda source: _execute(source, script, Editable(())))
     else:
         with suppress(Exception):
             import_file(order["path"])
-        sieve.keep_swapped(lambda: _execute(Path(script).read_bytes(), script, {}))
+        sieve.keep_swapped(lambda: _execute(Path(script).read_bytes(), script, Editable(())))
     return sieve.alive

@@ -42,7 +42,7 @@ class Sieve:
         functions = [
             (f, original.index(f.__code__))
             for f in loaded
-            if f.__code__.co_filename == filename and f.__code__ in original
+            if f.__code__ in original and os.path.realpath(f.__code__.co_filename) == filename
         ]
 
         def swapped(source: str) -> None:

@@ -18,6 +18,7 @@ import _pytest.assertion.rewrite
 import pytest
 
 from nbsolve.trial import failure
+from nbsolve.trial.project import Editable
 from nbsolve.trial.sieve import Sieve
 from nbsolve.trial.witness import Witness, witnessed
 
@@ -93,7 +94,7 @@ class _Watcher:
             "broken": [],
             "dodged": [],
         }
-        self._sources = {os.path.abspath(name): name for name in job["editable"]}
+        self._sources = Editable(job["editable"])
         self._job = job
         self._sieve = Sieve(job["sieve"]) if "sieve" in job else None
 
@@ -145,7 +146,7 @@ class _Watcher:
             (pytest.skip.Exception, pytest.xfail.Exception, SkipTest)
         ):
             frames = traceback.walk_tb(call.excinfo.tb)
-            if any(frame.f_code.co_filename in self._sources for frame, _ in frames):
+            if any(self._sources[frame.f_code.co_filename] for frame, _ in frames):
                 self.report["dodged"].append(item.nodeid)
         # Rendering a traceback is most of a failing test's time, and ours is made from the exception.
         item.repr_failure = lambda *_, **__: "failed"  # type: ignore[method-assign]

@@ -6,7 +6,6 @@ import ast
 import builtins
 import inspect
 import operator
-import os
 import random
 import reprlib
 import sys
@@ -14,6 +13,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
+
+from nbsolve.trial.project import Editable
 
 COMPARISONS: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "Eq": ("==", operator.eq),
@@ -66,14 +67,12 @@ def literal(value: object, on_object: Callable[[object], None] = lambda value: N
 
 
 class Witness:
-    """`editable` has the files that candidates may change, by the names that their frames carry."""
-
     def __init__(self, editable: Collection[str]) -> None:
         self.compared: list[tuple[str, str | None, str | None]] = []
         self.calls: list[dict[str, Any]] = []
         self.rigged = ""
         self.ran: dict[tuple[str, int], None] = {}  # each editable function that ran, by file and line
-        self._editable = {name if name.startswith("<") else os.path.abspath(name): name for name in editable}
+        self._editable = Editable(editable)
         self._last: tuple[object, str, object] = (None, "", None)
         self._inside = False
         self._traced = 0
@@ -99,7 +98,7 @@ class Witness:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        if sys.gettrace() or not self._editable:  # a coverage tool was here first
+        if sys.gettrace():  # a coverage tool was here first
             yield
             return
         self._traced = 0
@@ -115,7 +114,7 @@ class Witness:
         if self._traced > _MAX_TRACED:
             sys.settrace(None)  # a long computation gets its speed back
             self._inside = False
-        path = self._editable.get(code.co_filename)
+        path = self._editable[code.co_filename]
         if path is None or code.co_name.startswith("<") or not code.co_flags & inspect.CO_OPTIMIZED:
             return None
         self.ran[path, code.co_firstlineno] = None
@@ -144,7 +143,9 @@ class Witness:
         kind: Any = type(value)
         methods = (kind.__eq__, kind.__lt__, kind.__gt__)
         files = {method.__code__.co_filename for method in methods if hasattr(method, "__code__")}
-        if not (files & self._editable.keys() or (returned and kind.__module__ == "unittest.mock")):
+        if not (
+            any(self._editable[file] for file in files) or (returned and kind.__module__ == "unittest.mock")
+        ):
             return
         noise = random.SystemRandom().getrandbits(60)
         for decoy in (object(), noise, noise / 7, hex(noise), [noise], (noise,), {noise: noise}):

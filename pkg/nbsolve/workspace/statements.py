@@ -69,36 +69,42 @@ def statements(source: str) -> list[Statement]:
     return found
 
 
-def split_at(source: str, failed_line: int) -> tuple[list[Statement], list[Statement]]:
+def split_at(source: str, failed_at: tuple[int, int]) -> tuple[list[Statement], list[Statement]]:
     """The statements that ran, and the rest from the failing one on. A cell that does not parse has none."""
     try:
         whole = statements(source)
     except SyntaxError:
         return [], []
-    ran = [statement for statement in whole if statement.last_line < failed_line]
+    ran = [
+        statement for statement in whole if (statement.last_line, statement.node.end_col_offset) <= failed_at
+    ]
     return ran, whole[len(ran) :]
 
 
-def remainder(original: str, failed_line: int, corrected: str) -> Remainder:
-    ran, rest = split_at(original, failed_line)
+def remainder(original: str, failed_at: tuple[int, int], corrected: str) -> Remainder:
+    ran, rest = split_at(original, failed_at)
     new = statements(corrected)
     # A loop that failed has made some of its changes. A simple statement has made none.
-    begun = [statement for statement in rest[:1] if failed_line and hasattr(statement.node, "body")]
+    begun = [statement for statement in rest[:1] if any(failed_at) and hasattr(statement.node, "body")]
     matcher = difflib.SequenceMatcher(None, [s.key for s in ran + rest], [s.key for s in new], autojunk=False)
     pairs = [(a + i, b + i) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
     done = {after: before for before, after in pairs if before < len(ran)}
     dropped = [statement for index, statement in enumerate(ran) if index not in done.values()]
 
     # A stale variable holds something that the corrected cell would not have put there by then.
-    stale = _union(s.changes for s in begun) | _union(s.writes for s in dropped if not s.is_import)
+    undone = _union(s.writes for s in dropped if not s.is_import)
+    stale = undone | _union(s.changes for s in begun)
     while True:
-        indexes, overtaken = _to_run(new, set(done), stale)
+        indexes, overtaken = _to_run(new, set(done), stale, undone)
         if overtaken <= stale:
             break
         stale |= overtaken
     needs = _needs([new[index] for index in indexes])
     repeats = _union(s.changes for s in ran + begun) & _needs(ran + begun)
-    return Remainder(tuple(indexes), _text(corrected, new, indexes), needs, repeats, repeats & stale & needs)
+    # What the failed run overwrote is gone, unless the remainder sets it again before it needs it.
+    reset = _union(new[index].binds for index in indexes) - needs
+    lost = stale & _union(s.writes for s in ran + begun) - reset
+    return Remainder(tuple(indexes), _text(corrected, new, indexes), needs, repeats | lost, lost)
 
 
 def base_name(node: ast.AST) -> str:
@@ -109,11 +115,11 @@ def base_name(node: ast.AST) -> str:
 
 
 def _to_run(
-    new: Sequence[Statement], done: set[int], stale: frozenset[str]
+    new: Sequence[Statement], done: set[int], stale: frozenset[str], written: frozenset[str]
 ) -> tuple[list[int], frozenset[str]]:
     """Which statements run, and the variables that they read but that the cell has since changed."""
     indexes: list[int] = []
-    written = overtaken = frozenset[str]()
+    overtaken = frozenset[str]()
     for index, statement in enumerate(new):
         if index in done and not statement.writes & (stale | written) and not statement.reads & written:
             continue

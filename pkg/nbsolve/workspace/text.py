@@ -4,6 +4,9 @@ import codecs
 import io
 import tokenize
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from nbsolve.syntax import lines_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,16 @@ class TextFile:
         # With mixed line ends, each line keeps its own.
         newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
         return cls(content, text.replace(newline, "\n"), encoding, newline)
+
+    def conformed(self, text: str) -> str:
+        """New text for this file, in which each line that has not changed keeps its own end."""
+        if "\r" not in self.text or "\r" in text:
+            return text.replace(self.newline, "\n")
+        old, new = lines_of(self.text), lines_of(text)
+        matcher = SequenceMatcher(None, lines_of(self.text.replace("\r\n", "\n")), new, autojunk=False)
+        for there, here, size in matcher.get_matching_blocks():
+            new[here : here + size] = old[there : there + size]
+        return "".join(new)
 
     def encode(self, text: str) -> bytes:
         return text.replace("\n", self.newline).encode(self.encoding)

@@ -103,6 +103,7 @@ class Workspace:
         if refusal := self._refusal(name):
             raise ToolError(refusal)
         file = self._open(name)
+        text = file.conformed(text)
         try:
             file.encode(text)
         except UnicodeError as error:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 from filelock import FileLock
+
 from nbsolve.errors import Cancelled, ModelError
 from nbsolve.models import Message, Request, open_model
 from nbsolve.models.local.chat import Chat

@@ -6,10 +6,11 @@ import random
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
+
 from nbsolve.models.local.convert import convert
 from nbsolve.models.local.generate import draw, lookup
 from nbsolve.models.local.network import ROOT, Network
-from safetensors.numpy import save_file
 
 LLAMA = {
     "model_type": "llama",

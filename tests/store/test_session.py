@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+import nbsolve
+
+
+@pytest.fixture
+def log(project, home):
+    result = nbsolve.solve(workspace=project({"a.py": "print(math.pi)\n"}), check="python a.py")
+    assert result.status == "verified"
+    return home / "sessions" / result.session / "log.jsonl"
+
+
+def test_the_log_has_a_format_and_only_grows(log):
+    before = log.read_bytes()
+    assert json.loads(before.splitlines()[0]) == {"format": 1}
+    nbsolve.session(log.parent.name).apply()
+    assert log.read_bytes().startswith(before)
+    assert nbsolve.sessions()[0].applied
+    assert log.parent.parent.stat().st_mode & 0o077 == 0
+
+
+def test_a_line_cut_by_a_crash_loses_nothing_else(log):
+    log.write_bytes(log.read_bytes() + b'{"kind": "app')
+    nbsolve.session(log.parent.name).apply()
+    assert nbsolve.session(log.parent.name).applied
+
+
+@pytest.mark.parametrize(("header", "cause"), [('{"format": 2}', "newer nbsolve"), ("junk", "damaged")])
+def test_a_log_that_cannot_be_read_is_named_and_hides_no_other(log, project, header, cause):
+    log.write_text(header + "\n")
+    other = nbsolve.solve(workspace=project(), check="python a.py")
+    assert [result.session for result in nbsolve.sessions()] == [other.session]
+    with pytest.raises(nbsolve.UsageError, match=cause):
+        nbsolve.session(log.parent.name)
