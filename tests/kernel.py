@@ -62,7 +62,7 @@ class Kernel:
             on_message(message)
 
         reply = self.client.execute_interactive(
-            code, output_hook=receive, timeout=timeout, stop_on_error=False
+            code, output_hook=receive, timeout=timeout, stop_on_error=False, allow_stdin=False
         )
         if reply["content"]["status"] == "error":
             ran.error = f"{reply['content']['ename']}: {reply['content']['evalue']}"

@@ -1,0 +1,1 @@
+"""Turns PyTorch code into verified, measured kernels."""
