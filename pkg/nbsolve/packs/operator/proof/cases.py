@@ -7,7 +7,7 @@ from typing import Any
 
 from nbsolve.packs.operator.proof.inputs import Contract, Inputs
 from nbsolve.packs.operator.proof.memory import copied, same_bits
-from nbsolve.packs.operator.proof.tolerance import Comparison, Expected
+from nbsolve.packs.operator.proof.tolerance import Comparison
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,10 @@ def compare(
     """In this process and on the CPU, so only for code that is trusted."""
     inputs, evidence = Inputs(contract, samples), Evidence()
     for case in cases or inputs.cases:
-        tensors = inputs.draw(case, seed)
-        expected = Expected(contract.reference, tensors)
-        copies = [copied(one) for one in tensors]
+        expected = inputs.expect(case, seed)
+        copies = [copied(one) for one in expected.inputs]
         found = expected.compare(call(*copies))
-        if not all(same_bits(one, copy) for one, copy in zip(tensors, copies, strict=True)):
+        if not all(same_bits(one, copy) for one, copy in zip(expected.inputs, copies, strict=True)):
             found = Comparison(math.inf, "it changed an input")
         if (evidence := evidence.adding(case, found)).failure:
             break

@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol
 import torch
 from torch import Tensor
 
+from nbsolve.packs.operator.proof.tolerance import Expected, results
+
 # What the operator accepts of an argument. For integers it is a bound that they stay under.
 _Domain = Literal["any", "positive", "probability"] | int
 
@@ -85,6 +87,9 @@ class Inputs:
     def draw(self, case: str, seed: int | None = None) -> list[Tensor]:
         return self._draw(case, self._domains, self._device, secrets.randbits(63) if seed is None else seed)
 
+    def expect(self, case: str, seed: int | None = None) -> Expected:
+        return Expected(self._contract.reference, self.draw(case, seed), repeats=case == "ties")
+
     def _draw(
         self, case: str, domains: Sequence[_Domain], device: str, seed: int, sign: int = 1
     ) -> list[Tensor]:
@@ -134,7 +139,7 @@ class Inputs:
                     returned = self._contract.reference(*self._draw("normal", domains, "cpu", 0, sign))
             except (RuntimeError, IndexError):
                 return False
-            if any(one.isnan().any() for one in ([returned] if isinstance(returned, Tensor) else returned)):
+            if any(one.isnan().any() for one in results(returned)):
                 return False
         return True
 

@@ -4,7 +4,6 @@ This is Monte Carlo arithmetic. An element that cancels, or that sits on a tie o
 wide tolerance. The others keep a narrow one.
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,12 +20,18 @@ _SELECTS = re.compile(r"^(a|cum|adaptive_)?(max|min)|median|topk|index|gather|em
 aten = torch.ops.aten
 
 
-def spread(run: Callable[[], Sequence[Tensor]], exact: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
-    """For each element of `exact`, which `run` computes in fp64, the furthest that noise moved it."""
+def spread(
+    run: Callable[[], Sequence[Tensor]], exact: Sequence[Tensor], dtype: torch.dtype, repeats: bool
+) -> list[Tensor]:
+    """For each element of `exact`, which `run` computes in fp64, the furthest that noise moved it.
+
+    Any order of summation is honest. The worst one's error grows as the root of the count, or as the count itself
+    where a term `repeats` and so rounds the same way each time.
+    """
     furthest = [torch.zeros_like(one, dtype=torch.float64) for one in exact]
     for seed in range(_DRAWS):
         for sign in (1, -1):  # the same noise both ways, so that a step on either side is found
-            with _Noise(dtype, seed, sign):
+            with _Noise(dtype, 1 if repeats else 0.5, seed, sign):
                 moved = run()
             for far, there, here in zip(furthest, moved, exact, strict=True):
                 distance = (there.double() - here.double()).abs_()
@@ -35,9 +40,10 @@ def spread(run: Callable[[], Sequence[Tensor]], exact: Sequence[Tensor], dtype: 
 
 
 class _Noise(TorchDispatchMode):
-    def __init__(self, dtype: torch.dtype, seed: int, sign: int) -> None:
+    def __init__(self, dtype: torch.dtype, growth: float, seed: int, sign: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._dtype, self._seed, self._sign = dtype, seed * 1_000_000, sign
+        self._dtype, self._growth, self._sign = dtype, growth, sign
+        self._seed = (seed + 1) * 1_000_003  # far from any seed that a person would draw inputs with
         self._storing = torch.finfo(dtype).eps
         self._computing = min(self._storing, torch.finfo(torch.float32).eps)
 
@@ -47,9 +53,8 @@ class _Noise(TorchDispatchMode):
         results = [one for one in tree_leaves(plain) if isinstance(one, Tensor) and one.is_floating_point()]
         if op.is_view or op._schema.is_mutable or not results:
             return plain
-        # Any order of summation is honest, and the worst one's error grows as the root of the count.
         terms = _terms(op, args, results)
-        size = self._computing * (_ULPS + math.sqrt(terms))
+        size = self._computing * (_ULPS + terms**self._growth)
         refuses = op.overloadpacket is aten.binary_cross_entropy  # a probability nudged past 1
         nudged = args if refuses else tree_map_only(Tensor, lambda one: self._nudged(one, size), args)
 

@@ -29,8 +29,10 @@ def results(returned: Any) -> tuple[Any, ...]:
 class Expected:
     """What `reference` gives for `inputs`, against which any number of candidates can be compared."""
 
-    def __init__(self, reference: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
-        self._reference, self._inputs = reference, inputs
+    def __init__(
+        self, reference: Callable[..., Any], inputs: Sequence[Tensor], repeats: bool = False
+    ) -> None:
+        self._reference, self.inputs, self._repeats = reference, inputs, repeats
         with torch.no_grad():
             self.eager: tuple[Tensor, ...] = results(reference(*inputs))
         self._exact = self._in_fp64()
@@ -72,13 +74,13 @@ class Expected:
 
     @cached_property
     def _spread(self) -> list[Tensor]:
-        dtypes = {one.dtype for one in (*self._inputs, *self.eager) if one.is_floating_point()}
+        dtypes = {one.dtype for one in (*self.inputs, *self.eager) if one.is_floating_point()}
         coarsest = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
-        return rounding.spread(self._in_fp64, self._exact, coarsest)
+        return rounding.spread(self._in_fp64, self._exact, coarsest, self._repeats)
 
     def _in_fp64(self) -> tuple[Tensor, ...]:
         with torch.no_grad():
-            return results(self._reference(*map(_widened, self._inputs)))
+            return results(self._reference(*map(_widened, self.inputs)))
 
 
 def _ratios(
