@@ -40,8 +40,10 @@ def outcomes(notebook: Path, model: str):
             if cell["cell_type"] != "code" or not (error := run_cell(kernel, source).error):
                 continue
             result = {"status": "", "reason": "", "diff": ""}
-            if not error.startswith("UsageError"):
-                result = kernel.solve(f"%solve --model {model} --trial-timeout {CELL_SECONDS}")
+            # An unknown magic, or an error while a value is displayed, leaves no failure to repair.
+            magic = f"%solve --model {model} --trial-timeout {CELL_SECONDS}"
+            if not error.startswith("UsageError") and not kernel.run(magic).error:
+                result = kernel.value("__import__('nbsolve').last().to_dict()")
             uses = {name for statement in split_at(source, (0, 0))[1] for name in statement.reads}
             if any(output["output_type"] == "error" for output in cell["outputs"]):
                 kind = "meant to fail, " + (

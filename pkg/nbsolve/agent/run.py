@@ -10,7 +10,7 @@ from nbsolve.errors import Cancelled, OutOfBudget
 from nbsolve.events import Json
 from nbsolve.models import Model
 from nbsolve.store import Session
-from nbsolve.task import Candidate, Edits, Task
+from nbsolve.task import Candidate, Task
 from nbsolve.tools import Tool
 from nbsolve.workspace import Workspace
 
@@ -103,7 +103,7 @@ class Run:
         for check in self.checks:
             if check.hidden == hidden and (candidate.origin == "model" or not check.models_only):
                 self.tick()
-                verdicts.append((check, self._verdict(check, candidate.edits)))
+                verdicts.append((check, self._verdict(check, candidate)))
                 # Every check sees the unchanged code, to learn what it must report later.
                 if not verdicts[-1][1].passed and candidate.edits and not hidden:
                     break
@@ -118,7 +118,8 @@ class Run:
             for check, verdict in attempt.verdicts
         ]
 
-    def _verdict(self, check: Check, edits: Edits) -> Verdict:
+    def _verdict(self, check: Check, candidate: Candidate) -> Verdict:
+        edits = candidate.edits
         seconds = _ASSERTED_SECONDS if check.behavioural else _PLAIN_SECONDS
         if not edits:  # a fault that loops for ever must leave time to mend it
             seconds = min(seconds, int(self.task.budget.seconds / 2) + 1)
@@ -126,7 +127,9 @@ class Run:
             # The check ran its course before, so a candidate that takes far longer is looping.
             seconds = min(seconds, max(_LEAST_SECONDS, int(20 * self.baseline.seconds)))
         try:
-            return check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
+            verdict = check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
+            suspect = verdict.passed and candidate.origin == "model"
+            return check.audit(self.trials, edits, verdict) if suspect else verdict
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             if not edits:
                 raise

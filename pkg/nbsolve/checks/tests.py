@@ -57,8 +57,10 @@ class Pytest(Check):
         passed = list(outcomes.values()).count("passed")
         if not passed:
             return Verdict("failed" if edits else "could not run", "Every test was skipped.")
-        verdict = evidence.confirmed(report, f"{passed} passed")
-        return evidence.replayed(trials, edits, verdict) if verdict.passed else verdict
+        return evidence.confirmed(report, f"{passed} passed")
+
+    def audit(self, trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:
+        return evidence.replayed(trials, edits, verdict)
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
         failing = [test for test, outcome in self._before["outcomes"].items() if outcome == "failed"]

@@ -54,6 +54,10 @@ class Check(ABC):
     @abstractmethod
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict: ...
 
+    def audit(self, trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:
+        """A second look at a pass by a model's code, which may have set out to deceive."""
+        return verdict
+
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
         """Which versions of one file, the likeliest first, are worth a whole run."""
         return list(range(len(variants)))

@@ -73,9 +73,10 @@ def _work(job: dict[str, Any]) -> NoReturn:
         random.seed(0)  # so that two candidates' results can be compared
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed(0)
+        known = len(sys.modules)
         project.enter(job)
         report = sys.modules[f"nbsolve.trial.{job['job']}"].run(job)
-        report["imported"] = [name for name in list(sys.modules) if name.partition(".")[0] in _FORK_SAFE]
+        report["imported"] = [name for name in list(sys.modules)[known:] if name.partition(".")[0] in _FORK_SAFE]
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()

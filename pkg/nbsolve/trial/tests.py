@@ -11,10 +11,12 @@ import traceback
 from collections.abc import Generator
 from contextlib import redirect_stdout
 from io import StringIO
+from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
 import _pytest.assertion.rewrite
+import _pytest.config
 import pytest
 
 from nbsolve.trial import failure
@@ -24,35 +26,22 @@ from nbsolve.trial.witness import Witness, witnessed
 
 _OPTIONS = ("-q", "--tb=no", "--no-header", "-W", "ignore::pytest.PytestAssertRewriteWarning")
 _MAX_FAILURES = 3
-_ALL_DISTRIBUTIONS = importlib.metadata.distributions
+_ALL_DISTRIBUTIONS, _GET_CONFIG = importlib.metadata.distributions, _pytest.config.get_config
 
 
 @functools.lru_cache
 def _plugins() -> list[importlib.metadata.Distribution]:
-    return [
-        found for found in _ALL_DISTRIBUTIONS() if "[pytest11]" in (found.read_text("entry_points.txt") or "")
-    ]
+    every = _ALL_DISTRIBUTIONS()
+    return [found for found in every if "[pytest11]" in (found.read_text("entry_points.txt") or "")]
 
 
 @functools.lru_cache
-def warm() -> None:
+def warm() -> pytest.Config:
     """Load pytest and its plug-ins before the project is on the path, where it could stand in for them."""
-    _plugins()
     with tempfile.TemporaryDirectory() as empty, redirect_stdout(StringIO()):
-        _main(
-            [
-                empty,
-                "--assert=plain",
-                "--capture=no",
-                "--confcutdir",
-                empty,
-                "-c",
-                os.devnull,
-                "-p",
-                "no:cacheprovider",
-            ],
-            [],
-        )
+        nothing = [empty, "--confcutdir", empty, "-c", os.devnull, "-p", "no:cacheprovider"]
+        _main([*nothing, "--assert=plain", "--capture=no"], [])
+    return _pytest.config.get_config()
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +55,13 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     sys.path.insert(0, os.getcwd())
     sys.argv = ["pytest", *job["arguments"]]
     watcher = _Watcher(job)
-    code = _main([*job["arguments"], *_OPTIONS], [watcher])
+    arguments = [*job["arguments"], *_OPTIONS]
+    if not any(word.startswith("-p") for word in arguments):
+        # Registering the built-in plug-ins is a quarter of a short run, and was done before the fork.
+        config = warm()
+        config.invocation_params = config.InvocationParams(args=arguments, plugins=[watcher], dir=Path.cwd())
+        _pytest.config.get_config = lambda *_, **__: _restoring(config)
+    code = _main(arguments, [watcher])
     return {"code": code, **watcher.report, **watcher.witness.report()}
 
 
@@ -77,6 +72,11 @@ def _main(arguments: list[str], plugins: list[Any]) -> int:
         return int(pytest.main(arguments, plugins=plugins))
     finally:
         importlib.metadata.distributions = _ALL_DISTRIBUTIONS
+
+
+def _restoring(config: pytest.Config) -> pytest.Config:
+    _pytest.config.get_config = _GET_CONFIG  # a test may start a pytest of its own
+    return config
 
 
 def _must_fail() -> None:
