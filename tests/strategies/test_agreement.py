@@ -66,12 +66,6 @@ def test_a_small_models_lone_sample_waits_for_a_second():
     assert decide([sample("1234")], ORIGINAL, more=False).settled
 
 
-def test_one_strong_sample_settles_it():
-    for mutants, outputs, best in (([], "1234", 0), (TIE, "1294", 1), (TIE, "1255", 2)):
-        decision = decide([*mutants, sample(outputs)], ORIGINAL, more=True, strong=True)
-        assert (decision.best, decision.settled) == (best, True)
-
-
 def test_a_fix_that_crashes_loses():
     decision = decide([mutant(["!IndexError"] * 3 + ["4"]), mutant("1234")], ORIGINAL, more=False)
     assert (decision.best, decision.settled) == (1, True)

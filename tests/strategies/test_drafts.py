@@ -2,6 +2,7 @@ import inspect
 import textwrap
 
 import pytest
+
 from nbsolve.strategies.agreement import Reading
 from nbsolve.strategies.drafts import draft_request, with_function
 

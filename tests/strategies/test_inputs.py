@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from nbsolve.strategies.inputs import further_inputs
 
 

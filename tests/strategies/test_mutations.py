@@ -3,6 +3,7 @@ import inspect
 import textwrap
 
 import pytest
+
 from nbsolve.errors import UsageError
 from nbsolve.strategies.mutations import MOST_MUTANTS, mutants
 

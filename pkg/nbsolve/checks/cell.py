@@ -20,11 +20,11 @@ from nbsolve.workspace.variables import Uncopyable
 
 
 class CellGuards(Check):
-    name = "it is a fix, not a way round"
     behavioural, models_only = False, True
 
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
+        self.name = "it is a fix, not a way round" if cell.error else "it makes up no data"
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         if CELL not in edits:

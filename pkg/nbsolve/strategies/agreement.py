@@ -13,7 +13,7 @@ from typing import Literal
 REWRITE_COST = 5.0  # with its own vote, a small model's sample ties with a rare mutation
 PLAUSIBLE_COST = 3.0  # a mutant up to this needs no second opinion, unless it has a rival
 CRASH_COST = 4.0  # for raising on every input, where the rival does not
-PASSING_VOTE, FAILING_VOTE, STRONG_VOTE = 2.0, 0.5, 10.0
+PASSING_VOTE, FAILING_VOTE = 2.0, 0.5
 # The lead that settles it: while samples are left; at the end; at the end, if the samples lean the same way.
 EARLY_LEAD, FINAL_LEAD, BACKED_LEAD = 3.0, 2.0, 1.0
 
@@ -56,15 +56,12 @@ class _Duel:
     backing: float = 0.0  # the part of the lead that comes from votes
 
 
-def decide(readings: Sequence[Reading], original: Reading, more: bool, *, strong: bool = False) -> Decision:
-    """Accept `best` if settled. Otherwise draw more samples or, failing that, ask the user about `rival`.
-
-    One passing sample from a `strong` model outweighs any mutant.
-    """
+def decide(readings: Sequence[Reading], original: Reading, more: bool) -> Decision:
+    """Accept `best` if settled. Otherwise draw more samples or, failing that, ask the user about `rival`."""
     camps = _camps(readings)
     if not camps:
         return Decision()
-    votes = [(_behaviour(r), _vote(r, original, strong)) for r in readings if r.origin == "model"]
+    votes = [(_behaviour(r), _vote(r, original)) for r in readings if r.origin == "model"]
     best, duel = max(((camp, _closest(camp, camps, votes)) for camp in camps), key=lambda pair: pair[1].lead)
     if more:
         support = sum(vote for behaviour, vote in votes if behaviour == best.behaviour)
@@ -100,9 +97,9 @@ def _rounded(output: str) -> str:
     return re.sub(r"\b\d+\.\d+(?:e[-+]\d+)?", lambda number: f"{float(number[0]):.10g}", output)
 
 
-def _vote(sample: Reading, original: Reading, strong: bool) -> float:
+def _vote(sample: Reading, original: Reading) -> float:
     if sample.passed:
-        return STRONG_VOTE if strong else PASSING_VOTE
+        return PASSING_VOTE
     return 0.0 if _behaviour(sample) == _behaviour(original) else FAILING_VOTE  # a copy has no opinion
 
 

@@ -76,7 +76,9 @@ def _work(job: dict[str, Any]) -> NoReturn:
         known = len(sys.modules)
         project.enter(job)
         report = sys.modules[f"nbsolve.trial.{job['job']}"].run(job)
-        report["imported"] = [name for name in list(sys.modules)[known:] if name.partition(".")[0] in _FORK_SAFE]
+        report["imported"] = [
+            name for name in list(sys.modules)[known:] if name.partition(".")[0] in _FORK_SAFE
+        ]
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
