@@ -130,7 +130,7 @@ def test_a_failing_assert_is_mended_by_a_mutation(kernel):
     )
     result = kernel.solve()
     assert (result["status"], result["origin"]) == ("verified", "quickfix")
-    assert "sum(xs) / (len(xs))" in result["code"] or "sum(xs) / len(xs)" in result["code"]
+    assert "sum(xs) / len(xs)" in result["code"]
 
 
 def test_functions_classes_and_aliases_are_copied_faithfully(kernel):

@@ -29,7 +29,7 @@ def test_a_fix_changes_only_its_own_bytes(project, saved):
     (root / "stats.py").symlink_to(real)
     result = nbsolve.solve(workspace=root, edit="stats.py", check="pytest", apply=True)
     assert result.status == "verified", result
-    assert real.read_bytes().replace(b"(len(xs))", b"len(xs)") == saved(
+    assert real.read_bytes() == saved(
         SOURCE.replace("(len(xs) + 1)", "len(xs)")
     )
     assert (root / "stats.py").is_symlink()

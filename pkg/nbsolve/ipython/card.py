@@ -12,6 +12,7 @@ from nbsolve.cli.commands import Progress
 from nbsolve.events import State
 
 _REDRAW_SECONDS = 0.2
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 class Card:
@@ -37,7 +38,9 @@ class Card:
                 from ipywidgets import HTML
 
                 self._widget = HTML(page)
-                self._handle = display(self._widget, display_id=True)
+                # Spelt out, since ipywidgets 7 displays itself and drops the id.
+                view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
+                self._handle = display({_WIDGET: view, "text/plain": doing}, raw=True, display_id=True)
             self._widget.value, self._drawn = page, time.monotonic()
 
     def finish(self, state: State) -> None:

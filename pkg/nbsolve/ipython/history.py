@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -21,6 +22,7 @@ class History:
         self._shell = shell
         self.failed: Cell | None = None
         self.latest = ""  # the source of the newest cell, failed or not
+        self._shown: BaseException | None = None
         self.note(shell.last_execution_result)  # the extension may be loaded after the failure
 
     def note(self, result: Any) -> None:
@@ -33,6 +35,9 @@ class History:
             lines = transform(lines)
         self.latest = source = "".join(lines)
         error = result.error_before_exec or result.error_in_exec
+        shown, self._shown = self._shown, getattr(sys, "last_value", None)
+        if source.startswith("%%") and self._shown is not shown:
+            error = error or self._shown  # in IPython 7, %%time shows an error and does not raise it
         if isinstance(error, Exception) and not isinstance(error, UsageError):
             self.failed = self._cell(source, error, ran=not result.error_before_exec)
         elif self.failed and (source == self.failed.source or _assigns(source)):
@@ -50,7 +55,10 @@ class History:
         filename, (line, column) = own[0] if own else ("", (0, 0))
         if source.startswith("%%"):
             # The magic ran the body, whose lines start after its own. %%timeit keeps no variable.
-            line, column = own[1][1] if own[1:] and own[1][0] != "<magic-timeit>" else (-1, 0)
+            body = [place for name, place in own if name.startswith("<timed")] or [
+                place for _, place in own[1:]
+            ]
+            line, column = body[0] if body and not source.startswith("%%timeit") else (-1, 0)
             return Cell(source, namespace, error, (line + 1, column))
         if any(name.startswith(("<timed", "<magic-timeit")) for name, _ in own):
             return Cell(

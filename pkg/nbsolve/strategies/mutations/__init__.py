@@ -37,10 +37,14 @@ def mutants(source: str, function: str) -> list[Mutant]:
         found: list[Mutant] = []
         for cost, edits in sorted(_changes(site), key=lambda change: change[0]):
             code = _spliced(source, edits, start, end)
-            if code not in seen and (tree := _compiled(header + code)):
+            fresh = code not in seen
+            seen.add(code)
+            if fresh and (tree := _compiled(header + code)):
+                bare = _spliced(source, [_unbracketed(source, edit) for edit in edits], start, end)
+                if bare != code and (same := _compiled(header + bare)) and ast.dump(same) == ast.dump(tree):
+                    seen.add(code := bare)
                 whole = source[:start] + code + source[end:]
                 found.append(Mutant(whole, _note(site, edits), cost + oddities(tree) - usual))
-            seen.add(code)
             if len(found) >= limit:
                 break
     return sorted(found, key=lambda mutant: (mutant.cost, len(mutant.source)))
@@ -73,6 +77,13 @@ def _on_both_sides(site: Site, node: ast.Compare | ast.BinOp) -> Iterator[tuple[
     if not any(isinstance(side, ast.Constant) for side in sides):
         for name in ("len", "int", "abs", "set", "sorted"):
             yield RARE, [Edit(*site.span(side), f"{name}({site.text(side)})", RARE) for side in sides]
+
+
+def _unbracketed(source: str, edit: Edit) -> Edit:
+    """The edit, taking along brackets that are around it and are not a call's."""
+    before = source[max(0, edit.start - 2) : edit.start]
+    grouped = before in (" (", "((", "[(") and source.startswith(")", edit.end)
+    return Edit(edit.start - 1, edit.end + 1, edit.text, edit.cost) if grouped else edit
 
 
 def _spliced(source: str, edits: Sequence[Edit], start: int, end: int) -> str:
