@@ -1,0 +1,96 @@
+"""How a kernel's loops meet the machine: which axis fills the SIMD lanes, and how work is cut into tasks."""
+
+from dataclasses import dataclass
+from math import prod
+
+from ..compiler.index import Axis, Index, Node, extent, walk
+from ..compiler.ir import MATH, Apply, Kernel, Load, Reduce, Scan, Store
+from .schedule import Schedule
+from .vectors import WIDEST
+
+SLOW = MATH - {"floor", "ceil", "trunc", "round", "round_f16", "round_bf16", "div"}
+WORTH_THREADS = 40_000  # vector operations: about 10 microseconds, several times what it takes to start them
+CACHED = 1 << 16  # floats that a task can expect to find in the cache on its next pass
+ENOUGH_TASKS = 32  # for each thread
+
+
+def lane_step(index: Index, lanes: Axis | None) -> int | None:
+    """How far the index moves from one lane to the next, or None if it moves unevenly."""
+    if any(lanes in term.free and term is not lanes for term, _ in index.terms):
+        return None
+    return index.stride(lanes) if lanes else 0
+
+
+def price(node: Node, lanes: Axis | None) -> int:
+    """Roughly, in vector operations."""
+    match node:
+        case Load(offset=offset) | Store(offset=offset):
+            step = lane_step(offset, lanes)
+            if step in (0, 1):
+                return 2
+            return 2 * step if step in (2, 3, 4) and isinstance(node, Load) else 3 * WIDEST
+        case Apply(op):
+            return 16 if op in SLOW else 1
+        case Scan(axis=axis):
+            return 16 if axis is lanes else 4
+        case Reduce(axes=axes):
+            return 24 if lanes in axes else 1
+    return 0
+
+
+def work(kernel: Kernel, lanes: Axis | None) -> int:
+    def vectors(axes: frozenset[Axis]) -> int:
+        return prod(-(-axis.size // WIDEST) if axis is lanes else axis.size for axis in axes)
+
+    steps = sum(vectors(node.free | set(node.axes)) for node in kernel.nodes if isinstance(node, Reduce))
+    return steps + sum(price(node, lanes) * vectors(node.free) for node in kernel.nodes)
+
+
+def passes(kernel: Kernel) -> list[list[Reduce]]:
+    """The row reductions, grouped so that each group needs only those before it."""
+    depths: dict[Node, int] = {}
+    for node in kernel.reductions("row"):
+        depths[node] = max((depths[each] + 1 for each in walk(node.body) if each in depths), default=0)
+    reductions = kernel.reductions("row")
+    return [[node for node in reductions if depths[node] == depth] for depth in sorted({*depths.values()})]
+
+
+def along_columns(kernel: Kernel, node: Node) -> bool:
+    return not node.free.isdisjoint(kernel.columns)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """If the lanes run along a row axis, it is cut into tiles, and each pass over the columns serves a tile."""
+
+    lanes: Axis | None
+    tile: int  # 0 if the lanes run along the columns
+    tiles: Axis | None  # counts the tiles, if there are several
+    tasks: tuple[Axis, ...]  # flattened, and shared out among the threads
+    loops: tuple[Axis, ...]  # the other rows, inside a task
+    threaded: bool
+
+
+def lay_out(kernel: Kernel, schedule: Schedule) -> Layout:
+    axes = reversed(kernel.rows + kernel.columns)
+    lanes = min(axes, key=lambda axis: work(kernel, axis), default=None)
+    threaded = schedule.threads > 1 and work(kernel, lanes) >= WORTH_THREADS
+    outer = [axis for axis in kernel.rows if axis is not lanes]
+    tile, tiles = 0, None
+    if lanes and lanes in kernel.rows:
+        tile = -(-min(tile_limit(kernel, schedule, threaded), lanes.size) // WIDEST) * WIDEST
+        if tile < lanes.size:
+            outer.append(tiles := Axis.new(-(-lanes.size // tile)))
+    shared = 0
+    while threaded and shared < len(outer) and extent(outer[:shared]) < ENOUGH_TASKS * schedule.threads:
+        shared += 1
+    return Layout(lanes, tile, tiles, tuple(outer[:shared]), tuple(outer[shared:]), threaded)
+
+
+def tile_limit(kernel: Kernel, schedule: Schedule, threaded: bool) -> int:
+    if not kernel.columns:
+        return schedule.tile * 4 if threaded else extent(kernel.rows)
+    sweeps = len(passes(kernel)) + any(along_columns(kernel, store) for store in kernel.stores)
+    fitting = CACHED // extent(kernel.columns) // WIDEST * WIDEST
+    # Narrower tiles would waste the prefetcher: then it is better to stream each pass from memory.
+    return min(schedule.tile, fitting) if sweeps > 1 and fitting >= 8 * WIDEST else schedule.tile
