@@ -21,7 +21,7 @@ def contract(reference, *examples):
         SimpleNamespace(name=f"x{place}", shape=tuple(one.shape), strides=one.stride(), dtype=one.dtype)
         for place, one in enumerate(examples)
     ]
-    return SimpleNamespace(arguments=arguments, reference=reference)
+    return SimpleNamespace(arguments=arguments, reference=reference, mutated=())
 
 
 def of(*shape, dtype=torch.float32):

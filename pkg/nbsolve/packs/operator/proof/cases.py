@@ -39,8 +39,9 @@ def compare(
     for case in cases or inputs.cases:
         expected = inputs.expect(case, seed)
         copies = [copied(one) for one in expected.inputs]
-        found = expected.compare(call(*copies))
-        if not all(same_bits(one, copy) for one, copy in zip(expected.inputs, copies, strict=True)):
+        found = expected.compare((call(*copies), [copies[place] for place in contract.mutated]))
+        pairs = enumerate(zip(expected.inputs, copies, strict=True))
+        if not all(place in contract.mutated or same_bits(*pair) for place, pair in pairs):
             found = Comparison(math.inf, "it changed an input")
         if (evidence := evidence.adding(case, found)).failure:
             break

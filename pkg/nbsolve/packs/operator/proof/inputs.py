@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 
 from nbsolve.packs.operator.proof.tolerance import Expected, results
 
@@ -43,12 +44,13 @@ class Contract(Protocol):
     @property
     def arguments(self) -> Sequence[Argument]: ...
     @property
-    def reference(self) -> Callable[..., Any]: ...
+    def mutated(self) -> Sequence[int]: ...
+    def reference(self, *arguments: Tensor) -> Any: ...
 
 
 def sample(example: Tensor) -> list[float]:
     """A few of a tensor's finite values in order, from its least to its greatest."""
-    if example.is_meta or not example.numel():
+    if example.is_meta or isinstance(example, FakeTensor) or not example.numel():
         return []
     flat = example.detach().reshape(-1)
     picks = torch.randint(len(flat), (_SAMPLE_SIZE,), generator=torch.Generator().manual_seed(0))
@@ -75,7 +77,7 @@ class Inputs:
         self._contract, self._samples, self._device = contract, samples, device
         floats = [one.shape for one in contract.arguments if one.dtype.is_floating_point]
         self._data = [one.dtype.is_floating_point and one.shape == floats[0] for one in contract.arguments]
-        self._domains = Inputs(small, samples)._domains if small else self._widest_domains()
+        self._domains: list[_Domain] = Inputs(small, samples)._domains if small else self._widest_domains()
         for place, argument in enumerate(contract.arguments):
             if small and not argument.dtype.is_floating_point and samples.get(argument.name):
                 self._domains[place] = "any"  # the example's own values fit the real shapes
@@ -88,7 +90,8 @@ class Inputs:
         return self._draw(case, self._domains, self._device, secrets.randbits(63) if seed is None else seed)
 
     def expect(self, case: str, seed: int | None = None) -> Expected:
-        return Expected(self._contract.reference, self.draw(case, seed), repeats=case == "ties")
+        contract = self._contract
+        return Expected(contract.reference, self.draw(case, seed), case == "ties", contract.mutated)
 
     def _draw(
         self, case: str, domains: Sequence[_Domain], device: str, seed: int, sign: int = 1

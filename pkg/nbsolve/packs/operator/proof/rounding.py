@@ -18,6 +18,7 @@ _ULPS = 4  # what a fast exp or tanh may be out by
 _SELECTS = re.compile(r"^(a|cum|adaptive_)?(max|min)|median|topk|index|gather|embedding")
 
 aten = torch.ops.aten
+_BATCH_NORMS = (aten.native_batch_norm, aten._native_batch_norm_legit)
 
 
 def spread(
@@ -51,7 +52,7 @@ class _Noise(TorchDispatchMode):
         kwargs = kwargs or {}
         plain = op(*args, **kwargs)
         results = [one for one in tree_leaves(plain) if isinstance(one, Tensor) and one.is_floating_point()]
-        if op.is_view or op._schema.is_mutable or not results:
+        if op.is_view or not results or op.overloadpacket in (aten.empty, aten.set_):
             return plain
         terms = _terms(op, args, results)
         size = self._computing * (_ULPS + terms**self._growth)
@@ -67,7 +68,13 @@ class _Noise(TorchDispatchMode):
             noisy = torch.where(kept, before, self._nudged(after, size + self._storing))
             return torch.empty_like(before).copy_(noisy)  # later views count on its strides
 
-        return tree_map(choose, plain, op(*nudged, **kwargs))
+        if op._schema.is_mutable and isinstance(plain, Tensor):
+            return plain.copy_(choose(plain, plain))
+        noisy = tree_map(choose, plain, op(*nudged, **kwargs))
+        if op.overloadpacket in _BATCH_NORMS and args[5] is True and isinstance(args[3], Tensor):
+            for statistic, moved in zip(args[3:5], nudged[3:5], strict=True):  # in training, also results
+                statistic.copy_(moved)
+        return noisy
 
     def _nudged(self, values: Tensor, size: float) -> Tensor:
         if not values.is_floating_point():

@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from nbsolve.packs.operator.proof import rounding
+from nbsolve.packs.operator.proof.memory import aliases, copied
 
 _MARGIN = 4  # times eager's error
 _SAMPLE = 4096
@@ -23,18 +25,26 @@ class Comparison:
 
 
 def results(returned: Any) -> tuple[Any, ...]:
-    return tuple(returned) if isinstance(returned, tuple | list) else (returned,)
+    return tuple(tree_leaves(returned))
 
 
 class Expected:
-    """What `reference` gives for `inputs`, against which any number of candidates can be compared."""
+    """What `reference` gives for `inputs`, against which any number of candidates can be compared.
+
+    The new values of the `mutated` inputs, which it updates in place, follow its results.
+    """
 
     def __init__(
-        self, reference: Callable[..., Any], inputs: Sequence[Tensor], repeats: bool = False
+        self,
+        reference: Callable[..., Any],
+        inputs: Sequence[Tensor],
+        repeats: bool = False,
+        mutated: Sequence[int] = (),
     ) -> None:
-        self._reference, self.inputs, self._repeats = reference, inputs, repeats
-        with torch.no_grad():
-            self.eager: tuple[Tensor, ...] = results(reference(*inputs))
+        self._reference, self.inputs, self._repeats, self.mutated = reference, inputs, repeats, mutated
+        own = self._own(inputs)
+        self.eager = self._run(own)
+        self.aliases = aliases(own, self.eager[: len(self.eager) - len(mutated)])
         self._exact = self._in_fp64()
 
     def compare(self, returned: Any) -> Comparison:
@@ -43,7 +53,7 @@ class Expected:
             return Comparison(math.inf, f"it returned {len(outputs)} results, not {len(self.eager)}")
         worst = 0.0
         for number, (got, eager) in enumerate(zip(outputs, self.eager, strict=True)):
-            name = f"output {number}" if len(outputs) > 1 else "the output"
+            name = self._name(number)
             if _form(got) != _form(eager):
                 return Comparison(math.inf, f"{name} is {_form(got)}, not {_form(eager)}")
             # The spread takes a dozen more runs, and most results pass without it.
@@ -79,8 +89,20 @@ class Expected:
         return rounding.spread(self._in_fp64, self._exact, coarsest, self._repeats)
 
     def _in_fp64(self) -> tuple[Tensor, ...]:
+        return self._run(self._own([_widened(one) for one in self.inputs]))
+
+    def _own(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [copied(one) if place in self.mutated else one for place, one in enumerate(inputs)]
+
+    def _run(self, own: Sequence[Tensor]) -> tuple[Tensor, ...]:
         with torch.no_grad():
-            return results(self._reference(*map(_widened, self.inputs)))
+            return *results(self._reference(*own)), *(own[place] for place in self.mutated)
+
+    def _name(self, number: int) -> str:
+        returned = len(self.eager) - len(self.mutated)
+        if number >= returned:
+            return f"input {self.mutated[number - returned]}, which is updated in place,"
+        return f"output {number}" if returned > 1 else "the output"
 
 
 def _ratios(
