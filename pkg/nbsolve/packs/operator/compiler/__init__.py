@@ -3,6 +3,19 @@
 from .capture import capture
 from .fusion import fuse
 from .ir import Buffer, Plan, Source
+from .problem import Problem, load_problem
 from .program import Program, Unsupported
+from .shrink import shrink
 
-__all__ = ["Buffer", "Plan", "Program", "Source", "Unsupported", "capture", "fuse"]
+__all__ = [
+    "Buffer",
+    "Plan",
+    "Problem",
+    "Program",
+    "Source",
+    "Unsupported",
+    "capture",
+    "fuse",
+    "load_problem",
+    "shrink",
+]

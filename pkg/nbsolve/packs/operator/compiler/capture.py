@@ -1,8 +1,6 @@
 """Traces the user's code on fake tensors, so that nothing runs and no memory is taken."""
 
 import inspect
-import keyword
-import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,11 +16,9 @@ from torch.utils import _pytree as pytree
 from .decompose import WHILE_TRACING, decompose, first_line, mark_new_nodes
 from .ir import Buffer
 from .lowering import lower
+from .naming import unique
 from .program import Program, Unsupported
 from .tensors import dense_like
-
-# Names that emitted source needs for itself.
-RESERVED = frozenset({"torch", "triton", "tl", "libdevice", "ctypes", "float", "range", *keyword.kwlist})
 
 
 def capture(operator: Callable[..., Any], inputs: Sequence[Any]) -> Program:
@@ -212,15 +208,3 @@ def captured_names(operator: Callable[..., Any], captured: Sequence[torch.Tensor
             members = [*value.named_parameters(prefix), *value.named_buffers(prefix)]
             names |= {id(tensor): name for name, tensor in members}
     return [names.get(id(tensor), "captured") for tensor in captured]
-
-
-def unique(names: Iterable[str]) -> list[str]:
-    """The names as distinct Python identifiers."""
-    taken: list[str] = []
-    for name in names:
-        stem = re.sub(r"^(?=\d|$)", "layer", re.sub(r"\W", "_", name, flags=re.ASCII).strip("_"))
-        name, number = stem, 1
-        while name in taken or name in RESERVED:
-            name = f"{stem}_{(number := number + 1)}"
-        taken.append(name)
-    return taken

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from .capture import unique
 from .index import Axis, Index, dense_strides, strided
 from .ir import Buffer, Call, Kernel, Load, Plan, Reduce, Scan, Store, View
 from .loops import refined
 from .lowering import lower
+from .naming import Names
 from .nests import misfits, nested
 from .program import Program
 from .tensors import Tensor
@@ -27,7 +27,7 @@ class Fusion:
     def __init__(self, program: Program, vendor: bool) -> None:
         self.program = program
         self.lowered = lower(program, vendor)
-        self.names = [buffer.name for buffer in (*program.arguments, *program.outputs)]
+        self.name = Names(buffer.name for buffer in (*program.arguments, *program.outputs))
         self.kept: dict[Buffer, Tensor] = {}
 
     def plan(self) -> Plan:
@@ -47,9 +47,11 @@ class Fusion:
 
     def keep(self, tensor: Tensor, buffer: Buffer | None = None) -> Buffer:
         if not buffer:
-            self.names = unique([*self.names, tensor.name or "partial"])
             buffer = Buffer(
-                self.names[-1], tensor.shape, tensor.strides or dense_strides(tensor.shape), tensor.dtype
+                self.name(tensor.name or "partial"),
+                tensor.shape,
+                tensor.strides or dense_strides(tensor.shape),
+                tensor.dtype,
             )
         tensor.keep(buffer)
         self.kept[buffer] = tensor

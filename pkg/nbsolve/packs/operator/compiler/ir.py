@@ -270,11 +270,13 @@ N = TypeVar("N", bound=Node)
 
 
 def rewriter(
-    axes: Mapping[Axis, Index] | None = None, rule: Callable[[Any], Node] = lambda node: node
+    axes: Mapping[Axis, Index] | None = None,
+    rule: Callable[[Any], Node] = lambda node: node,
+    given: Mapping[Node, Node] | None = None,
 ) -> Callable[[N], N]:
     """A function that puts indexes in place of axes, and passes each rebuilt expression through `rule`.
 
-    A reduction over a replaced axis runs over the axes of its replacement.
+    Nodes in `given` are swapped whole. A reduction over a replaced axis runs over the axes of its replacement.
     """
     replaced = axes or {}
 
@@ -284,6 +286,8 @@ def rewriter(
 
     @cache
     def visit(node: Node) -> Any:
+        if given and node in given:
+            return given[node]
         match node:
             case Axis():
                 return replaced.get(node, Index.of(node))

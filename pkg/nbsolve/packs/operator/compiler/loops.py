@@ -1,6 +1,6 @@
 """Brings a kernel's loops to normal form: split until offsets are affine, ordered by stride, then merged."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -27,16 +27,16 @@ def refined(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def cuts(kernel: Kernel) -> Any:
+def cuts(kernel: Kernel) -> Iterator[tuple[Axis, int]]:
     scans = [node for node in kernel.nodes if isinstance(node, Scan)]
     whole = {axis for scan in scans for axis in (scan.axis, *scan.position.free)}
     for node in kernel.nodes:
         if isinstance(node, Quotient):
             for term, stride in node.dividend.terms:
                 inner, rest = divmod(node.divisor, abs(stride))
-                if isinstance(term, Axis) and term not in whole and not rest:
-                    if 1 < inner < term.size and term.size % inner == 0:
-                        yield term, inner
+                divides = not rest and 1 < inner < term.size and term.size % inner == 0
+                if divides and isinstance(term, Axis) and term not in whole:
+                    yield term, inner
 
 
 def step(axis: Axis, accesses: Sequence[Load | Store]) -> float:

@@ -38,8 +38,14 @@ def along_rows(fold: Fold) -> bool:
     return isinstance(fold, Scan) or fold.role == "row"
 
 
-def rows_of(fold: Fold) -> frozenset[Axis]:
-    return fold.free - fold.position.free if isinstance(fold, Scan) else fold.free
+def is_stored(fold: Fold, kernel: Kernel) -> bool:
+    """Whether the kernel exists to put this very fold in memory."""
+    return [(store.value, store.buffer) for store in kernel.stores] == [(fold, origin(fold).buffer)]
+
+
+def rows_of(fold: Fold, kernel: Kernel) -> frozenset[Axis]:
+    axes = frozenset(kernel.rows) if is_stored(fold, kernel) else fold.free
+    return axes - fold.position.free if isinstance(fold, Scan) else axes
 
 
 def leader(kernel: Kernel) -> Fold | None:
@@ -47,7 +53,7 @@ def leader(kernel: Kernel) -> Fold | None:
     found = [fold for store in kernel.stores for fold in folds(store) if along_rows(fold)]
     return max(
         found,
-        key=lambda fold: (extent(rows_of(fold)) * extent(loops(fold)), origin(fold).order),
+        key=lambda fold: (extent([*rows_of(fold, kernel), *loops(fold)]), origin(fold).order),
         default=None,
     )
 
@@ -56,15 +62,14 @@ def misfits(kernel: Kernel) -> list[Tensor]:
     """The tensors that cannot be computed inside this kernel, or only by repeating work."""
     axes = frozenset(kernel.rows)
     lead = leader(kernel)
-    rows, length = (rows_of(lead), extent(loops(lead))) if lead else (axes, 1)
+    rows, length = (rows_of(lead, kernel), extent(loops(lead))) if lead else (axes, 1)
     columns = axes - rows
     products = kernel.reductions("product")
     scans = any(isinstance(node, Scan) for node in kernel.nodes)
 
     def fits(fold: Fold, around: frozenset[Axis], inside: Fold | None) -> bool:
-        if any(store.value is fold and store.buffer is origin(fold).buffer for store in kernel.stores[:1]):
-            if len(kernel.stores) == 1:
-                return True
+        if is_stored(fold, kernel):
+            return True
         if extent(fold.free) > origin(fold).numel:
             return False
         if isinstance(fold, Scan):
@@ -73,7 +78,7 @@ def misfits(kernel: Kernel) -> list[Tensor]:
             ]
             in_step = isinstance(lead, Scan) and fold.position is lead.position and fold.axis.size == length
             own = len(columns) == 1 and extent(columns) == length and not fold.body.free & columns
-            return not inside and walks and in_step and own and rows_of(fold) == rows
+            return not inside and walks and in_step and own and rows_of(fold, kernel) == rows
         if fold.role == "row":
             if inside and not along_rows(inside):
                 return False
@@ -114,7 +119,7 @@ def nested(kernel: Kernel) -> Kernel:
     if not (lead := leader(kernel)):
         return normalised(substituted(kernel, {}, anonymous))
     column = Axis.new(extent(loops(lead)))
-    rows = tuple(axis for axis in kernel.rows if axis in rows_of(lead))
+    rows = tuple(axis for axis in kernel.rows if axis in rows_of(lead, kernel))
     spread = tuple(axis for axis in kernel.rows if axis not in rows)
     replaced: dict[Axis, Index] = {}
     for axes in [spread, *(loops(n) for n in kernel.nodes if isinstance(n, Reduce | Scan) and along_rows(n))]:
