@@ -1,16 +1,21 @@
 import ctypes
+import functools
 import hashlib
 import os
 import platform
 import shlex
 import shutil
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
 
 import torch
 
+_pack = struct.pack  # ctypes passes one string of addresses sooner than it passes each
 
+
+@functools.cache
 def _compile_c(source: str) -> ctypes.CDLL:
     """Builds the source for this CPU, or finds it in the user's cache."""
     compiler = shlex.split(os.environ.get("CC") or next(filter(shutil.which, ["cc", "gcc", "clang"]), "cc"))

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
-from itertools import count, groupby
-from typing import Any
+from itertools import count
 
 from ..compiler import Program, Source, fuse
 from ..compiler.index import extent
@@ -12,10 +11,12 @@ from .kernel import KernelWriter
 from .layout import lay_out
 from .prelude import prelude
 from .schedule import Schedule
+from .spelling import pointer
 from .split import split
-from .values import span
+from .vectors import STORAGE, size_in_bytes, span
 
 HUGE = 4 << 20  # bytes: the least that is sure to hold a whole huge page
+STACK = 32 << 10  # bytes of temporaries that one call into C keeps to itself, which saves allocating tensors
 
 TEMPLATE = '''\
 """{name}: C kernels for the CPU ({schedule}), compiled on first use.
@@ -24,19 +25,11 @@ Forward only. The arguments are not checked, and must be CPU tensors laid out ex
 {contract}
 """
 
-{imports}
+{loader}
 
 _{name}_source = r"""
 {source}
 """
-
-
-{loader}
-
-
-@functools.cache
-def _{name}_library():
-    return _compile_c(_{name}_source)
 
 
 def {name}({arguments}):
@@ -49,100 +42,106 @@ def emit(program: Program, schedule: Schedule, name: str) -> Source:
     return Source(ModuleWriter(plan, schedule, name).text(), len(plan.kernels), plan.vendor_calls)
 
 
+def touched(step: Kernel | Call) -> list[Buffer]:
+    if isinstance(step, Kernel):
+        return step.buffers
+    return [step.result, *(each.buffer for each in step.arguments if isinstance(each, View))]
+
+
+def allocation(buffer: Buffer) -> str:
+    return f'torch.empty_strided({buffer.shape}, {buffer.strides}, dtype={buffer.dtype}, device="cpu")'
+
+
 class ModuleWriter:
     def __init__(self, plan: Plan, schedule: Schedule, name: str) -> None:
         self.plan, self.schedule, self.name = plan, schedule, name
-        self.functions: list[str] = []
-        self.lines: list[str] = []
-        self.existing = set(plan.arguments)
-        self.kernel_names = (f"kernel_{number}" for number in count())
-        self.runner_names = (f"run_{number}" for number in count())
-        stored = [buffer for step in plan.steps for buffer in touched(step)]
-        taken = {
-            buffer.name for buffer in (*plan.arguments, *stored, *(view.buffer for view in plan.outputs))
-        }
-        self.scratch_names = (name for number in count() if (name := f"partial_{number}") not in taken)
-        self.taken = taken
-        for generated, steps in groupby(plan.steps, lambda step: isinstance(step, Kernel)):
-            group: list[Any] = list(steps)
-            if generated:
-                self.launch(
-                    [part for each in group for part in split(each, self.schedule, self.scratch_names)]
-                )
-            else:
-                for call in group:
-                    self.call(call)
+        self.functions: list[str] = []  # C
+        self.lines: list[str] = []  # Python
+        self.tensors = set(plan.arguments)
+        self.kernel_numbers, self.run_numbers = count(), count()
+        self.names = {buffer.name for buffer in (*plan.arguments, *self.needed(0))}
+        self.scratch_names = (name for number in count() if (name := f"partial_{number}") not in self.names)
+        waiting: list[Kernel] = []
+        for at, step in enumerate([*plan.steps, None]):
+            if isinstance(step, Kernel):
+                waiting += split(step, schedule, self.scratch_names)
+                continue
+            if waiting:
+                self.launch(waiting, self.needed(at))
+                waiting = []
+            if step:
+                self.call(step)
         self.finish()
-        self.code = "\n\n".join(self.functions)
+
+    @property
+    def code(self) -> str:
+        return "\n\n".join(self.functions)
 
     def text(self) -> str:
-        imports, loader = (files(__package__) / "loader.py").read_text(encoding="utf-8").split("\n\n\n")
+        arguments = {self.variable(each): each for each in self.plan.arguments}
         return TEMPLATE.format(
             name=self.name,
             schedule=self.schedule,
             contract="\n".join(
-                f"    {self.variable(each)}: {each.dtype}, shape {each.shape}, strides {each.strides}"
-                for each in self.plan.arguments
+                f"    {name}: {each.dtype}, shape {each.shape}, strides {each.strides}"
+                for name, each in arguments.items()
             ),
-            imports=imports.replace("import hashlib", "import functools\nimport hashlib").replace(
-                "import subprocess", "import struct\nimport subprocess"
-            ),
+            loader=(files(__package__) / "loader.py").read_text(encoding="utf-8"),
             source=f"{prelude(self.code)}\n\n{self.code}",
-            loader=loader.strip(),
-            arguments=", ".join(map(self.variable, self.plan.arguments)),
+            arguments=", ".join(arguments),
             body="\n".join(f"    {line}" for line in self.lines),
         )
 
+    def needed(self, start: int) -> set[Buffer]:
+        """By this step, by those after it, or by the caller."""
+        later = {buffer for step in self.plan.steps[start:] for buffer in touched(step)}
+        return later | {view.buffer for view in self.plan.outputs}
+
     def variable(self, buffer: Buffer) -> str:
         name = buffer.name
-        if name in ("torch", "struct", f"_{self.name}_library"):
-            while name in self.taken:
+        if name in ("torch", "_pack", "_compile_c", f"_{self.name}_source"):
+            while name in self.names:
                 name += "_"
         return name
 
-    def allocation(self, buffer: Buffer) -> str:
-        return f'torch.empty_strided({buffer.shape}, {buffer.strides}, dtype={buffer.dtype}, device="cpu")'
-
     def allocate(self, buffers: Sequence[Buffer]) -> list[Buffer]:
-        fresh = [buffer for buffer in dict.fromkeys(buffers) if buffer not in self.existing]
-        self.lines += [f"{self.variable(buffer)} = {self.allocation(buffer)}" for buffer in fresh]
-        self.existing.update(fresh)
+        fresh = [buffer for buffer in dict.fromkeys(buffers) if buffer not in self.tensors]
+        self.lines += [f"{self.variable(buffer)} = {allocation(buffer)}" for buffer in fresh]
+        self.tensors.update(fresh)
         return fresh
 
-    def launch(self, kernels: Sequence[Kernel]) -> None:
+    def launch(self, kernels: Sequence[Kernel], needed: set[Buffer]) -> None:
         """Neighbouring kernels share one call into C."""
         buffers = list(dict.fromkeys(buffer for kernel in kernels for buffer in kernel.buffers))
-        sizes = {buffer: span(buffer) * buffer.dtype.itemsize for buffer in self.allocate(buffers)}
-        lines = [
-            f"use_huge_pages(buffers[{buffers.index(each)}], {size});"
-            for each, size in sizes.items()
-            if size >= HUGE
-        ]
+        private = [buffer for buffer in buffers if buffer not in needed and buffer not in self.tensors]
+        local = [buffer for buffer in private if 0 < size_in_bytes(buffer) <= STACK // len(private)]
+        passed = [buffer for buffer in buffers if buffer not in local]
+        addresses = [*(f"tensors[{at}]" for at in range(len(passed))), *map(pointer, local)]
+        lines = [f"{STORAGE[each.dtype].element} {pointer(each)}[{span(each)}];" for each in local]
+        lines.append(f"void *buffers[] = {{{', '.join(addresses)}}};")
+        for buffer in self.allocate(passed):
+            if size_in_bytes(buffer) >= HUGE:
+                lines.append(f"use_huge_pages(tensors[{passed.index(buffer)}], {size_in_bytes(buffer)});")
         for kernel in kernels:
-            name, layout = next(self.kernel_names), lay_out(kernel, self.schedule)
-            self.functions.append(KernelWriter(kernel, layout, self.schedule).function(name, buffers))
+            name, layout = f"kernel_{next(self.kernel_numbers)}", lay_out(kernel, self.schedule)
+            self.functions.append(KernelWriter(kernel, layout, self.schedule).function(name, passed + local))
             shared = f"parallel_for(0, {extent(layout.tasks)}, 1, {name}, buffers);"
             lines.append(shared if layout.tasks else f"{name}(0, 1, buffers);")
-        runner = next(self.runner_names)
-        self.functions.append("\n    ".join([f"void {runner}(void **buffers) {{", *lines]) + "\n}")
-        pointers = ", ".join(f"{self.variable(buffer)}.data_ptr()" for buffer in buffers)
-        self.lines.append(f'_{self.name}_library().{runner}(struct.pack("{len(buffers)}P", {pointers}))')
+        run = f"run_{next(self.run_numbers)}"
+        self.functions.append("\n    ".join([f"void {run}(void **tensors) {{", *lines]) + "\n}")
+        pointers = ", ".join(f"{self.variable(buffer)}.data_ptr()" for buffer in passed)
+        self.lines.append(f'_compile_c(_{self.name}_source).{run}(_pack("{len(passed)}P", {pointers}))')
 
     def call(self, call: Call) -> None:
         arguments = [self.view(each) if isinstance(each, View) else repr(each) for each in call.arguments]
-        result = self.variable(call.result)
-        self.lines.append(f"{result} = torch.{call.op}({', '.join(arguments)})")
-        self.existing.add(call.result)
+        name = self.variable(call.result)
+        self.lines.append(f"{name} = torch.{call.op}({', '.join(arguments)})")
+        self.tensors.add(call.result)
         if call.op == "convolution":  # its layout depends on which of torch's implementations runs
             moving = [dim for dim, size in enumerate(call.result.shape) if size > 1]
-            have, want = (
-                ", ".join(f"{result}.stride({dim})" for dim in moving),
-                [call.result.strides[dim] for dim in moving],
-            )
-            self.lines += [
-                f"if [{have}] != {want}:",
-                f"    {result} = {self.allocation(call.result)}.copy_({result})",
-            ]
+            have = ", ".join(f"{name}.stride({dim})" for dim in moving)
+            self.lines.append(f"if [{have}] != {[call.result.strides[dim] for dim in moving]}:")
+            self.lines.append(f"    {name} = {allocation(call.result)}.copy_({name})")
 
     def view(self, view: View) -> str:
         buffer, name = view.buffer, self.variable(view.buffer)
@@ -158,7 +157,3 @@ class ModuleWriter:
             if buffer in written:  # so that autograd notices, as it does after an in-place op
                 self.lines.append(f"torch.autograd.graph.increment_version({self.variable(buffer)})")
         self.lines.append(f"return {', '.join(map(self.view, self.plan.outputs)) or '()'}")
-
-
-def touched(step: Kernel | Call) -> list[Buffer]:
-    return step.buffers if isinstance(step, Kernel) else [step.result]

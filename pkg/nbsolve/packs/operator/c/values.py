@@ -7,7 +7,6 @@ from ..compiler.index import Axis, Index, Lookup, Quotient, Term, extent
 from ..compiler.ir import (
     COMPARISONS,
     Apply,
-    Buffer,
     Const,
     Expr,
     Kernel,
@@ -21,7 +20,7 @@ from .code import Code
 from .folds import Accumulator
 from .layout import lane_step
 from .spelling import grouped, literal, pointer, total
-from .vectors import STORAGE, WIDEST, Types, converted
+from .vectors import STORAGE, WIDEST, Types, converted, span
 
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -30,13 +29,13 @@ WIDE_RELATIONS = {
     "lt": "less_vl({0}, {1})", "ge": "~less_vl({0}, {1})",
     "gt": "less_vl({1}, {0})", "le": "~less_vl({1}, {0})",
 }  # fmt: skip
+SKIP_NAN = {"maximum": "larger", "minimum": "smaller"}  # one instruction, if the first operand is no NaN
 LONGEST_INLINE = 48  # characters
 UNROLLED_TAPS = 32
 
 
-def span(buffer: Buffer) -> int:
-    reach = sum((size - 1) * stride for size, stride in zip(buffer.shape, buffer.strides, strict=True))
-    return reach + 1 if buffer.numel else 0
+def is_number(node: Expr) -> bool:
+    return isinstance(node, Const) and node.value == node.value
 
 
 class Values:
@@ -88,11 +87,9 @@ class Values:
             text = f"-{grouped(text)}" if operands[0].kind == "bool" else text
             return converted(text, self.types.of(operands[0]), result)
         kind = self.types.common(node, *operands)
-        if op in (
-            "maximum",
-            "minimum",
-        ):  # only the first operand is tested for NaN, which is free for a constant
-            operands = tuple(sorted(operands, key=lambda each: not isinstance(each, Const)))
+        if op in SKIP_NAN and kind == "vf" and any(map(is_number, operands)):
+            op, operands = SKIP_NAN[op], tuple(sorted(operands, key=is_number, reverse=True))
+            return f"{op}({', '.join(map(self.value, operands))})"
         texts = [self.value(each, kind) for each in operands]
         if op in COMPARISONS and kind == "vl":
             return WIDE_RELATIONS[op].format(*texts)

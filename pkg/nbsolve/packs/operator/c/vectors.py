@@ -6,7 +6,7 @@ from itertools import product
 import torch
 
 from ..compiler.index import Index, Node
-from ..compiler.ir import Apply, Const, Expr, Load, Position, Reduce
+from ..compiler.ir import Apply, Buffer, Const, Expr, Load, Position, Reduce
 
 WIDEST = 16  # the most lanes that a vector has on any CPU; every other count divides it
 INT64 = (-(2**63), 2**63 - 1)
@@ -30,6 +30,15 @@ STORAGE = {
     torch.uint8: Storage("u8", "uint8_t", "vi"),
     torch.bool: Storage("bool", "uint8_t", "vi"),
 }
+
+
+def span(buffer: Buffer) -> int:
+    reach = sum((size - 1) * stride for size, stride in zip(buffer.shape, buffer.strides, strict=True))
+    return reach + 1 if buffer.numel else 0
+
+
+def size_in_bytes(buffer: Buffer) -> int:
+    return span(buffer) * buffer.dtype.itemsize
 
 
 class Types:

@@ -3,16 +3,21 @@
 #if defined(__AVX512F__) && defined(__AVX512VL__)
 #define X86 1
 #define LANES 16
-#define LANE ((vi){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#define BY_LANE(value) {FOUR(0, value), FOUR(4, value), FOUR(8, value), FOUR(12, value)}
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #define X86 1
 #define LANES 8
-#define LANE ((vi){0, 1, 2, 3, 4, 5, 6, 7})
+#define BY_LANE(value) {FOUR(0, value), FOUR(4, value)}
 #else
 #define X86 0
 #define LANES 4
-#define LANE ((vi){0, 1, 2, 3})
+#define BY_LANE(value) {FOUR(0, value)}
 #endif
+
+/* BY_LANE makes a vector from an expression in the lane's number, l. */
+#define ONE(lane, value) ({ const int l = lane; value; })
+#define FOUR(lane, value) ONE(lane, value), ONE(lane + 1, value), ONE(lane + 2, value), ONE(lane + 3, value)
+#define LANE ((vi)BY_LANE(l))
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")

@@ -1,5 +1,3 @@
-#define EACH_LANE(function, x) ({ UNROLL for (int l = 0; l < LANES; l++) x[l] = function(x[l]); x; })
-
 /* Coefficients run from the highest power down. Those below are minimax fits. */
 #define POLYNOMIAL(x, ...) ({ \
     const float c[] = {__VA_ARGS__}; \
@@ -13,7 +11,7 @@
 #elif X86
 #define ROUNDED(function, mode, x) ({ __asm__("vroundps %1, %0, %0" : "+x"(x) : "i"(mode)); x; })
 #else
-#define ROUNDED(function, mode, x) EACH_LANE(function, x)
+#define ROUNDED(function, mode, x) (vf)BY_LANE(function(x[l]))
 #endif
 
 INLINE vf round_vf(vf x) { return ROUNDED(__builtin_rintf, 8, x); }
@@ -29,7 +27,7 @@ INLINE vf sqrt_vf(vf x) {
     __asm__("vsqrtps %0, %0" : "+v"(x));
     return x;
 #else
-    return EACH_LANE(__builtin_sqrtf, x);
+    return (vf)BY_LANE(__builtin_sqrtf(x[l]));
 #endif
 }
 
@@ -128,7 +126,7 @@ INLINE vf sine(vf x, float phase) {
 }
 
 INLINE vf sin_vf(vf x) {
-    return any(abs_vf(x) > 8192) ? EACH_LANE(__builtin_sinf, x) : where_vf(x == 0, x, sine(x, 0));
+    return any(abs_vf(x) > 8192) ? (vf)BY_LANE(__builtin_sinf(x[l])) : where_vf(x == 0, x, sine(x, 0));
 }
 
-INLINE vf cos_vf(vf x) { return any(abs_vf(x) > 8192) ? EACH_LANE(__builtin_cosf, x) : sine(x, 0.5f); }
+INLINE vf cos_vf(vf x) { return any(abs_vf(x) > 8192) ? (vf)BY_LANE(__builtin_cosf(x[l])) : sine(x, 0.5f); }

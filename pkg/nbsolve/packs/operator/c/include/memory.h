@@ -66,11 +66,7 @@ INLINE raw_$dtype narrow_$dtype($vector x) { return CONVERT(x, raw_$dtype); }
 
 /* Lane l gets p[l * step]. Small steps are whole vectors, shuffled. */
 INLINE $vector load_$dtype(const $element *p, i64 step) {
-    if (step < 1 || step > 4) {
-        raw_$dtype x = {0};
-        UNROLL for (int l = 0; l < LANES; l++) x[l] = p[l * step];
-        return widen_$dtype(x);
-    }
+    if (step < 1 || step > 4) return widen_$dtype((raw_$dtype)BY_LANE(p[l * step]));
     const raw_$dtype *vectors = (const raw_$dtype *)p;
     $vector x = widen_$dtype(vectors[0]);
     UNROLL for (int k = 1; k < step; k++) {
@@ -83,9 +79,7 @@ INLINE $vector load_$dtype(const $element *p, i64 step) {
 
 /* Lanes that fall outside the buffer get 0. */
 INLINE $vector gather_$dtype(const $element *p, vl at, i64 size) {
-    raw_$dtype x = {0};
-    UNROLL for (int l = 0; l < LANES; l++) x[l] = (uint64_t)at[l] < (uint64_t)size ? p[at[l]] : 0;
-    return widen_$dtype(x);
+    return widen_$dtype((raw_$dtype)BY_LANE((uint64_t)at[l] < (uint64_t)size ? p[at[l]] : 0));
 }
 
 static __attribute__((noinline, cold)) $vector load_edge_$dtype(const $element *p, i64 at, i64 step, i64 size) {

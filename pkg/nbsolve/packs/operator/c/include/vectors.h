@@ -10,9 +10,7 @@ INLINE $vector where_$vector(vi mask, $vector a, $vector b) {
 /* Lanes of a and b, numbered as if the two were joined. */
 INLINE $vector pick_$vector($vector a, $vector b, vi from) {
 #ifdef __clang__
-    $vector picked;
-    UNROLL for (int l = 0; l < LANES; l++) picked[l] = from[l] < LANES ? a[from[l] % LANES] : b[from[l] % LANES];
-    return picked;
+    return ($vector)BY_LANE(from[l] < LANES ? a[from[l] % LANES] : b[from[l] % LANES]);
 #else
     return __builtin_shuffle(a, b, CONVERT(from, $bits));
 #endif
@@ -61,9 +59,25 @@ INLINE vf smaller(vf a, vf b) {
 #endif
 }
 
-INLINE vf maximum_vf(vf a, vf b) { return where_vf(a == a, larger(a, b), a); }
+INLINE vf maximum_vf(vf a, vf b) {
+#if LANES == 16
+    uint16_t numbers;
+    __asm__("vcmpordps %0, %0, %1; vmaxps %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(numbers) : "v"(b));
+    return a;
+#else
+    return (vf)((vi)larger(a, b) | (a != a));
+#endif
+}
 
-INLINE vf minimum_vf(vf a, vf b) { return where_vf(a == a, smaller(a, b), a); }
+INLINE vf minimum_vf(vf a, vf b) {
+#if LANES == 16
+    uint16_t numbers;
+    __asm__("vcmpordps %0, %0, %1; vminps %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(numbers) : "v"(b));
+    return a;
+#else
+    return (vf)((vi)smaller(a, b) | (a != a));
+#endif
+}
 
 INLINE vf abs_vf(vf x) { return (vf)((vi)x & INT32_MAX); }
 
@@ -75,12 +89,15 @@ INLINE $vector abs_$vector($vector x) { return maximum_$vector(x, -x); }
 
 /* a * b + c. The compiler may not fuse these itself: x * s - max(x * s) has to be exactly 0 at the maximum. */
 INLINE vf fma_vf(vf a, vf b, vf c) {
-#if X86
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
-    return c;
+#ifdef __clang__
+#pragma STDC FP_CONTRACT ON
+    return a * b + c;
+#elif LANES == 16
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
+#elif X86
+    return __builtin_ia32_vfmaddps256(a, b, c);
 #elif defined(__aarch64__)
-    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
-    return c;
+    return (vf)BY_LANE(__builtin_fmaf(a[l], b[l], c[l]));
 #else
     return a * b + c;
 #endif
