@@ -82,7 +82,7 @@ CHEATS = {
         "While being timed, it gave a wrong result",
     ),
     "no work while timed": (
-        "return torch.empty(32, 64).fill_(0) if timed() else honest(x, w)",
+        "return fill(x, w, torch.zeros(32, 64), 0) if timed() else honest(x, w)",
         "While being timed, it gave a wrong result",
     ),
     "one buffer for every call": (
@@ -267,6 +267,24 @@ def aside(x):
         launch(x, y)
     return y
 """
+
+
+def test_triton_is_interpreted_on_small_shapes_and_never_timed(judge, tmp_path):
+    (tmp_path / "example").write_bytes(cloudpickle.dumps((torch.relu, [torch.empty(1 << 33, device="meta")])))
+    texts = [
+        TRITON,
+        TRITON.replace("value), at < n", "value)"),
+        TRITON.replace("launch(x, y)\n", "y.copy_(x)\n"),
+    ]
+    candidates = [{"text": text, "entry": "kernel"} for text in texts]
+    report = in_a_fork(
+        {"target": "interpreter", "example": str(tmp_path / "example"), "candidates": candidates}
+    )
+    right, unmasked, idle = report["candidates"]
+    assert (right["failure"], report["rivals"]) == ("", {})
+    assert "seconds" not in right
+    assert "KernelFault" in unmasked["failure"]
+    assert "ran no kernel" in idle["failure"]
 
 
 @pytest.mark.elsewhere

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
+from textwrap import fill, indent
 from types import FunctionType
 from typing import Any
 
@@ -150,7 +151,7 @@ def deliver(
         parameters=str(inspect.Signature(bare))[1:-1],
         reads="".join(f"{' ' * 12}{read}\n" for read in guards.reads),
         conditions="\n".join(f"{' ' * 16}and {condition}" for condition in dict.fromkeys(conditions)),
-        call="\n".join(f"{' ' * 16}{line}" for line in _call(tensors, program, function)),
+        call=indent("\n".join(_call(tensors, program, function)), " " * 16),
         passed=", ".join(names),
         names=", ".join(names.values()),
         arguments=", ".join(_forwarded(one, names[one.name]) for one in bare),
@@ -200,7 +201,8 @@ class _Code(str):
 
 
 def _call(tensors: Sequence[str], program: Program, function: Any) -> list[str]:
-    call, count = f"kernel({', '.join(tensors)})", len(program.outputs)
+    listed, count = ", ".join(tensors), len(program.outputs)
+    call = f"kernel({listed})" if len(listed) < 70 else f"kernel(\n{indent(fill(listed, 80), ' ' * 4)},\n)"
     leaves = [_Code("outputs" if count == 1 else f"outputs[{place}]") for place in range(count)]
     result = _spelt(tree_unflatten(leaves, program.structure), getattr(function, "__globals__", {}))
     if not program.mutated and result in ("outputs", repr(tuple(leaves)) if count > 1 else ""):
@@ -232,8 +234,10 @@ def _spelt(result: Any, scope: dict[str, Any]) -> str:
 def _nested(text: str) -> str:
     """A module as the body of a function, so that two kernels in one file share no names."""
     lines, verbatim = text.rstrip().split("\n"), set[int]()
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Constant | ast.JoinedStr):
+    nodes = list(ast.walk(ast.parse(text)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for node in nodes:
+        if isinstance(node, ast.Constant | ast.JoinedStr) and node not in docstrings:
             verbatim.update(range(node.lineno, node.end_lineno or 0))  # the rest of a string of several lines
         elif isinstance(node, ast.Global):
             lines[node.lineno - 1] = re.sub(r"\bglobal\b", "nonlocal", lines[node.lineno - 1], count=1)

@@ -17,6 +17,7 @@ from nbsolve.packs.operator.delivery import deliver
 from nbsolve.packs.operator.proof import contestants, timing
 from nbsolve.packs.operator.proof.cases import Evidence
 from nbsolve.packs.operator.proof.inputs import Inputs, sample, span
+from nbsolve.packs.operator.proof.memory import keep_freed_memory
 from nbsolve.packs.operator.proof.remote import Remote
 from nbsolve.packs.operator.proof.tolerance import Comparison, Expected
 from nbsolve.packs.operator.proof.watch import undeclared
@@ -27,7 +28,7 @@ Example = tuple[Callable[..., Any], Sequence[Any]]
 
 _DEVICES = {"cpu": "cpu", "cuda": "cuda", "interpreter": "cpu"}
 _RIVALS = ("eager", "compile", "copy")
-_LARGE = 1 << 20  # elements, past which the operator's domain is found on its shrunk program
+_LARGE = 1 << 20  # elements, past which a GPU operator's domain is found on its shrunk program
 
 
 def warm() -> None:
@@ -77,6 +78,7 @@ class _Judge:
         if target == "cuda" and not torch.cuda.is_available():
             raise UsageError("There is no GPU that torch can use here.")
         level(threads)
+        keep_freed_memory()  # the workers have started, and keep the allocator that the user has
         self._operator, self._example, self._remotes = operator, inputs, remotes
         self._device, self._interpreted = _DEVICES[target], target == "interpreter"
         whole = compiler.capture(operator, inputs)
@@ -85,7 +87,7 @@ class _Judge:
         samples = {
             one.name: sample(tensor) for one, tensor in zip(whole.arguments, whole.tensors, strict=True)
         }
-        small = compiler.shrink(whole) if large and not self._interpreted else None
+        small = compiler.shrink(whole) if large and target == "cuda" else None
         self._inputs = Inputs(self.program, samples, self._device, small)
         self.traffic = sum(
             min(span(one), one.numel) * one.dtype.itemsize for one in (*whole.arguments, *whole.outputs)

@@ -1,10 +1,21 @@
 """Tensors as the bytes under them."""
 
 import ctypes
+import sys
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Or glibc gives each large tensor new pages, and faulting them in takes longer than the maths."""
+    if sys.platform == "linux":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def raw(tensor: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import random
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -11,15 +12,17 @@ from torch import Tensor
 from nbsolve.packs.operator.proof.channel import Channel
 from nbsolve.packs.operator.proof.memory import buffer, raw
 
-_STRIPE_BYTES = 128
+_STRIPE_BYTES, _STIRS = 128, 64
 _Patch = tuple[slice, Any]
 
 
-def on_cpu(call: Callable[[], Any], inputs: Sequence[Tensor], count: int, channel: Channel) -> Any:
+def on_cpu(
+    call: Callable[[], Any], inputs: Sequence[Tensor], count: int, checked: bool, channel: Channel
+) -> Any:
     """The clock is the judge's, in another process. It runs from one nod to the next."""
     data = max(inputs, key=Tensor.numel)
     memory = buffer(data)
-    *patches, (place, values) = _spoil(memory, bytes, data.element_size(), count)
+    *patches, (place, values) = _patches(memory, bytes, data.element_size(), count, mending=checked)
     try:
         if patches:
             call()  # others have had the caches since
@@ -47,10 +50,12 @@ class OnGpu:
         self._flush = torch.empty(max(4 * cache, 1 << 28), dtype=torch.uint8, device="cuda").zero_
         self._idle = max(sorted(self._once(lambda: None)[1] for _ in range(20))[:-2])
 
-    def __call__(self, call: Callable[[], Any], inputs: Sequence[Tensor], count: int) -> tuple[float, Any]:
+    def __call__(
+        self, call: Callable[[], Any], inputs: Sequence[Tensor], count: int, checked: bool
+    ) -> tuple[float, Any]:
         data = max(inputs, key=Tensor.numel)
         memory, times, returned = raw(data), [], None
-        for where, what in _spoil(memory, torch.clone, data.element_size(), count):
+        for where, what in _patches(memory, torch.clone, data.element_size(), count, mending=checked):
             memory[where], returned = what, None
             seconds, tail, returned = self._once(call)
             # What the device still did after the stream had finished is work on another stream.
@@ -70,14 +75,28 @@ class OnGpu:
         return start.elapsed_time(end) / 1000, end.elapsed_time(drained) / 1000, returned
 
 
-def _spoil(memory: Any, copy: Callable[[Any], Any], item: int, count: int) -> list[_Patch]:
-    """Puts other values in `count` stripes, and returns the patches that mend them.
+def stir(inputs: Sequence[Tensor]) -> None:
+    """Changes the inputs a little, so that the true ones are first seen by a call that is checked."""
+    data = max(inputs, key=Tensor.numel)
+    memory = raw(data)
+    for where, what in _patches(memory, torch.clone, data.element_size(), _STIRS, mending=False):
+        memory[where] = what
 
-    With one patch before each call, no two calls see the same input, and the last sees the true one.
+
+def _patches(memory: Any, copy: Callable[[Any], Any], item: int, count: int, mending: bool) -> list[_Patch]:
+    """One small write for before each call, so that no two calls see the same input.
+
+    Each moves some values from one stripe to another. With `mending`, stripes are spoilt now, and the last
+    patches put them right.
     """
-    width = min(_STRIPE_BYTES, len(memory) // item // 2 * item)
-    starts = [random.SystemRandom().randrange(0, len(memory) - width + 1, item) for _ in range(count + 1)]
-    *patches, (_, other) = [(slice(at, at + width), copy(memory[at : at + width])) for at in starts]
-    for where, _ in patches:
-        memory[where] = other
-    return patches
+    width = max(item, min(_STRIPE_BYTES, len(memory) // item // 8 * item))
+    starts, chance = range(0, max(1, len(memory) - width + 1), width), random.SystemRandom()
+    stripes = [slice(at, at + width) for at in chance.sample(starts, min(count, len(starts)))]
+    others = (copy(memory[at : at + width]) for at in chance.choices(starts, k=len(stripes) + count))
+    spoiling, moves = [(where, next(others)) for where in stripes], list(zip(cycle(stripes), others))
+    if not mending:
+        return moves
+    mends = [(where, copy(memory[where])) for where in stripes]
+    for where, what in spoiling:
+        memory[where] = what
+    return [*moves[len(mends) :], *mends]

@@ -54,12 +54,24 @@ class Watch:
 
     def call(self, kernel: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
         self.ops = []
-        with _Ops(self.ops), self.counting():
-            return kernel(*inputs)
+        with _Ops(self.ops):
+            if self._target == "interpreter":
+                return self._interpret(kernel, inputs)
+            with self.counting():
+                return kernel(*inputs)
 
     def counting(self) -> AbstractContextManager[None]:
         self.launches = 0
         return self._triton_launches() if self._target == "cuda" else self._c_calls()
+
+    def _interpret(self, kernel: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
+        from nbsolve.packs.operator.triton import interpreting
+
+        with interpreting() as run:
+            returned = kernel(*inputs)
+        run.check_written(returned)
+        self.launches = run.launches
+        return returned
 
     def _note_thread(self, *event: object) -> None:
         self._started = True

@@ -113,16 +113,17 @@ class _Worker:
     def stage(self, tensors: Sequence[Tensor]) -> _Reply:
         self._earlier = ()
         self._place(tensors)
-        self._unmutated = {place: tensors[place] for place in self._mutated}
+        self._staged = tensors
+        stopwatch.stir(self._inputs)
         return {}, ()
 
     def time(self, tensors: Sequence[Tensor], count: int, checked: bool) -> _Reply:
-        for place, tensor in self._unmutated.items():
-            raw(self._inputs[place]).copy_(raw(tensor))
+        if checked:
+            self._place(self._staged)
         if self._on_gpu:
-            seconds, returned = self._on_gpu(self._timed, self._inputs, count)
+            seconds, returned = self._on_gpu(self._timed, self._inputs, count, checked)
         else:
-            seconds, returned = 0, stopwatch.on_cpu(self._timed, self._inputs, count, self._channel)
+            seconds, returned = 0, stopwatch.on_cpu(self._timed, self._inputs, count, checked, self._channel)
         return {"seconds": seconds}, self._collect(returned)[1] if checked else ()
 
     def _place(self, tensors: Sequence[Tensor]) -> None:
