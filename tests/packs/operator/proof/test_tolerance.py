@@ -1,3 +1,4 @@
+from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy
@@ -85,6 +86,11 @@ HONEST = {
         lambda x: 1 / one_by_one(x),
         of(500, 40),
     ),
+    "a product that underflows": (
+        lambda x: x.cumprod(-1),
+        lambda x: torch.stack(list(accumulate(x.T, torch.mul)), -1),
+        of(3, 500),
+    ),
     "nothing": (softmax, torch.clone, of(0, 5)),
 }
 WRONG = {
@@ -107,6 +113,11 @@ WRONG = {
     "no bias": (layer_norm, lambda x, w, b: layer_norm(x, w, b * 0), *norm_arguments()),
     "no weight": (layer_norm, lambda x, w, b: layer_norm(x, w**0, b), *norm_arguments()),
     "no epsilon": (layer_norm, lambda *xs: plain_layer_norm(*xs, epsilon=0), *norm_arguments()),
+    "a logsumexp that loses infinity": (
+        lambda x: x.logsumexp(-1),
+        lambda x: (x - x.amax(-1, keepdim=True)).exp().sum(-1).log() + x.amax(-1),
+        of(8, 99),
+    ),
     "the last of a tie": (lambda x: x.argmax(-1), last_argmax, of(8, 99)),
     "another dtype": (torch.relu, lambda x: x.relu().double(), of(9)),
     "another shape": (torch.relu, lambda x: x.relu()[None], of(9)),

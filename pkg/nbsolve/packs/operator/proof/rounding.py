@@ -37,6 +37,9 @@ def spread(
             for far, there, here in zip(furthest, moved, exact, strict=True):
                 distance = (there.double() - here.double()).abs_()
                 torch.maximum(far, distance.nan_to_num_(nan=0.0, posinf=0.0), out=far)
+                far.masked_fill_(
+                    there.isnan() & ~here.isnan(), torch.inf
+                )  # rounding decides if there is a result
     return furthest
 
 
@@ -66,6 +69,11 @@ class _Noise(TorchDispatchMode):
             if terms <= 1:  # one step to a value that the dtype holds is exact, so true ties stay ties
                 kept |= before.to(self._dtype) == before
             noisy = torch.where(kept, before, self._nudged(after, size + self._storing))
+            if op.overloadpacket in (
+                aten.prod,
+                aten.cumprod,
+            ):  # in another order, infinity meets an underflow
+                noisy.masked_fill_(noisy.isinf(), torch.nan)
             return torch.empty_like(before).copy_(noisy)  # later views count on its strides
 
         if op._schema.is_mutable and isinstance(plain, Tensor):

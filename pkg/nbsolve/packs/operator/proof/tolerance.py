@@ -130,6 +130,8 @@ def _ratios(
         ratios = (mine - true).abs_().div_(tolerance)
         if not float((ratios + tolerance).max()) < math.inf:
             ratios = _settled(ratios, mine, theirs, true)
+            if spread is not None:
+                ratios.masked_fill_(spread[part].isinf(), 0)
         yield start, ratios, tolerance.nan_to_num_(nan=0.0, posinf=0.0)
 
 
