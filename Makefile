@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv does not read pip's settings, such as a folder that has a CPU build of torch.
+LINKS := $(addprefix --find-links ,$(PIP_FIND_LINKS))
 
 .PHONY: demo lab test
 
@@ -18,7 +20,7 @@ test: .venv/dev
 
 # One stamp for each extra. Trials cannot write bytecode, so it is compiled here.
 .venv/demo .venv/dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$(@F)]"
+	$(BIN)/uv pip install --quiet --compile-bytecode $(LINKS) --python $(BIN)/python --editable ".[$(@F)]"
 	$(BIN)/python -m compileall -q pkg
 	touch $@
 

@@ -54,9 +54,8 @@ def main() -> None:
                 tally[verdict] += 1
                 times.append(seconds)
                 said = result["code"] or result["question"] or result["reason"]
-                print(
-                    f"{verdict:9}{case['id']:24}{result['status']:14}{result['calls']:3} calls{seconds:6.1f} s  {said!r}"
-                )
+                cost = f"{result['calls']:3} calls{seconds:6.1f} s"
+                print(f"{verdict:9}{case['id']:24}{result['status']:14}{cost}  {said!r}", flush=True)
     print(dict(tally), f"median {statistics.median(times):.2f} s, longest {max(times):.1f} s")
 
 

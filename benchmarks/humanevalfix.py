@@ -22,7 +22,7 @@ def judge(task: dict, model: str, root: Path) -> tuple[str, nbsolve.Result]:
     (root / "solution.py").write_text(task["prompt"] + task["buggy_solution"])
     (root / "check.py").write_text(script(task["example_test"]))
     options = {"workspace": root, "edit": "solution.py", "check": "python check.py"}
-    result = nbsolve.solve("fix the bug", model=model, max_calls=12, trial_timeout=3, apply=True, **options)
+    result = nbsolve.solve("fix it", model=model, max_calls=12, trial_timeout=3, apply=True, **options)
     if not result.applied:
         return result.status, result
     # With no call allowed and nothing to edit but an empty file, this only runs the test in the sandbox.
@@ -45,10 +45,8 @@ def main() -> None:
                 verdict, result = judge(task, arguments.model, Path(root))
             tally[verdict] += 1
             times.append(result.seconds)
-            print(
-                f"{task['task_id']:12}{verdict:14}{result.origin or '':9}{result.calls:3} calls{result.seconds:6.1f} s  {result.session}",
-                flush=True,
-            )
+            cost = f"{result.calls:3} calls{result.seconds:6.1f} s"
+            print(f"{task['task_id']:12}{verdict:14}{result.origin or '':9}{cost}", flush=True)
     print(dict(tally), f"median {statistics.median(times):.1f} s, in all {sum(times):.0f} s")
 
 

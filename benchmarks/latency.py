@@ -1,6 +1,6 @@
 """What users wait for, each beside its yardstick in the same run.
 
-    python benchmarks/latency.py
+python benchmarks/latency.py
 """
 
 import json
@@ -15,10 +15,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from kernel import Kernel
-from scripted import ScriptedModel
-
 from nbsolve.checks import Trials
 from nbsolve.plan import prepare
+from scripted import ScriptedModel
 
 ROUNDS = 7
 LOADING = """
@@ -33,7 +32,9 @@ print(imported - start, time.perf_counter() - ready)
 """
 MODULE = "import pandas as pd\n\ndef total(rows):\n    return int(pd.DataFrame(rows)['n'].sum())\n"
 TEST = "from totals import total\n\ndef test_total():\n    assert total({'n': [1, 2]}) == 3\n"
-TABLE = "import numpy as np, pandas as pd\nsales = pd.DataFrame(np.ones(({}, 2)), columns=['units', 'revenue'])"
+TABLE = (
+    "import numpy as np, pandas as pd\nsales = pd.DataFrame(np.ones(({}, 2)), columns=['units', 'revenue'])"
+)
 
 
 def timed(work) -> float:
@@ -53,14 +54,22 @@ def checking(root: Path, scratch: Path) -> None:
     (root / "test_totals.py").write_text(TEST)
     prepared = prepare("", scratch, workspace=root, check="pytest", model="none")
     cold, warm = [], []
-    with closing(Trials(prepared.task, prepared.workspace, prepared.sandbox, prepared.python, scratch)) as trials:
+    with closing(
+        Trials(prepared.task, prepared.workspace, prepared.sandbox, prepared.python, scratch)
+    ) as trials:
 
         def check(number: int) -> None:
             assert prepared.checks[0].run(trials, {"totals.py": f"{MODULE}# {number}\n"}, 60).passed
 
         check(-2), check(-1)
         for number in range(ROUNDS):
-            cold.append(timed(lambda: subprocess.run([sys.executable, "-m", "pytest"], cwd=root, capture_output=True, check=True)))
+            cold.append(
+                timed(
+                    lambda: subprocess.run(
+                        [sys.executable, "-m", "pytest"], cwd=root, capture_output=True, check=True
+                    )
+                )
+            )
             warm.append(timed(lambda number=number: check(number)))
     slow, fast = statistics.median(cold), statistics.median(warm)
     print(f"a warm check: {fast * 1000:.0f} ms; a cold pytest: {slow * 1000:.0f} ms; {slow / fast:.1f}x")
@@ -76,7 +85,9 @@ def repairing(root: Path, rows: int) -> None:
                 times.append(timed(lambda kernel=kernel: kernel.run("%solve --model none")))
                 assert kernel.value("__import__('nbsolve').last().status") == "runs"
     first, later = statistics.median(firsts), statistics.median(laters)
-    print(f"a checked quick fix, {rows * 16 / 1e6:g} MB table: {first:.2f} s the first time, then {later:.2f} s")
+    print(
+        f"a checked quick fix, {rows * 16 / 1e6:g} MB table: {first:.2f} s the first time, then {later:.2f} s"
+    )
 
 
 def requesting(root: Path) -> None:

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import platformdirs
 
@@ -24,8 +24,6 @@ _MAY_BE_ZERO = {"max_calls", "max_tool_calls", "max_cost", "margin", "input_pric
 
 @dataclass(frozen=True)
 class Settings:
-    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
-
     model: str | None = None
     base_url: str | None = None
     api_key_env: str = "NBSOLVE_API_KEY"
@@ -64,8 +62,7 @@ def user_file() -> Path:
 
 def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """The settings for a project, and a note for each of its own that was not heeded."""
-    if unknown := arguments.keys() - {setting.name for setting in fields(Settings)}:
-        raise UsageError(f"There is no option {min(unknown)!r}.")
+    _validate(arguments, "")
     user, project = _read(user_file()), _read(root / PROJECT_FILE)
     ignored = project.keys() & _USERS_OWN
     notes = [f"{PROJECT_FILE} cannot set {name}." for name in sorted(ignored)]
@@ -86,10 +83,6 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
     merged: dict[str, Any] = {
         name: value for layer in layers for name, value in layer.items() if value is not None
     }
-    for name, value in merged.items():
-        number = isinstance(value, int | float) and not isinstance(value, bool)
-        if number and not (math.isfinite(value) and (value > 0 or (value == 0 and name in _MAY_BE_ZERO))):
-            raise UsageError(f"{name} must be a positive number, not {value}.")
     return Settings(**merged), notes
 
 
@@ -113,15 +106,22 @@ def remember(*key: str) -> None:
 def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
-    from pydantic import TypeAdapter, ValidationError
-
     try:
-        given = tomllib.loads(path.read_text("utf-8-sig"))
-        valid = TypeAdapter(Settings).validate_python(given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = "there is no such setting" if problem["type"].startswith("unexpected") else problem["msg"]
-        raise UsageError(f"{path}: {problem['loc'][0]}: {cause}.") from None
+        return _validate(tomllib.loads(path.read_text("utf-8-sig")), f"{path}: ")
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} cannot be read: {error}") from None
-    return {name: getattr(valid, name) for name in given}
+
+
+def _validate(given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    kinds: dict[str, Any] = {each.name: (*get_args(each.type), each.type)[0] for each in fields(Settings)}
+    kinds["trusted"] = dict
+    for name, value in given.items():
+        if not (kind := kinds.get(name)):
+            raise UsageError(f"{where}{name}: there is no such setting.")
+        if value is not None and type(value) is not kind and (type(value), kind) != (int, float):
+            raise UsageError(f"{where}{name} must be of type {kind.__name__}, not {value!r}.")
+        if type(value) in (int, float) and not (
+            0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)
+        ):
+            raise UsageError(f"{where}{name} must be a positive number, not {value}.")
+    return dict(given)

@@ -93,7 +93,7 @@ def prepare(
     settings, notes = config.load(root, given)
     commands = (check,) if isinstance(check, str) else tuple(check or ())
     task = Task(
-        goal.strip(),
+        (goal or "").strip(),
         root,
         edit=tuple(dict.fromkeys(_in_scope(root, path) for path in _each(edit)))
         or (() if cell or read_only else (".",)),

@@ -70,7 +70,7 @@ def work(
         for name in ("tools", "live variables", "hidden tests"):
             if session.state.plan["capabilities"][name]["activated"]:
                 run.mark(name, "delivered")
-    session.log("finished", **vars(ending))
+    session.log("finished", **vars(replace(ending, reason=run.secrets.hide(ending.reason))))
 
 
 def _answer(run: Run) -> _Ending:
@@ -94,7 +94,11 @@ def _repair(run: Run, prepared: Prepared) -> _Ending:
     if baseline.passed and (failed_cell or any(check.behavioural for check, _ in baseline.verdicts)):
         whole = _with_hidden(run, baseline)
         if whole.passed:
-            return _Ending("unchanged", "The checks already pass.", checks=run.records(whole))
+            return _Ending(
+                "unchanged",
+                "The checks already pass, so nothing was tried. To get a change, give a check that needs it.",
+                checks=run.records(whole),
+            )
         reason = (
             "The visible checks already pass and a hidden one does not. Add a --check that shows the fault."
         )
@@ -139,7 +143,7 @@ def _asking_to_read(attempt: Attempt, ending: _Ending) -> _Ending:
 
 def _unsolved(run: Run, status: Status, reason: str) -> _Ending:
     """With the attempt that got furthest, to look at."""
-    if not hasattr(run, "baseline"):
+    if not run.baseline.verdicts:
         return _Ending(status, reason)
     start = furthest(run)
     drafts = [
@@ -149,7 +153,7 @@ def _unsolved(run: Run, status: Status, reason: str) -> _Ending:
         reversed([start, *drafts]),
         key=lambda attempt: (attempt.passed, len(attempt.verdicts), attempt.last.asserted),
     )
-    reason = f"{reason} {start.last.diagnosis}".strip()
+    reason = f"{reason} {start.last.diagnosis if best is start else ''}".strip()
     if not best.candidate.edits:
         return _Ending(status, reason, checks=run.records(best))
     return _Ending(status, reason, [{**_proposal(run, best), "status": "failed"}], 0)
@@ -168,6 +172,7 @@ def _proposal(run: Run, attempt: Attempt) -> Json:
     status = "unverified" if attempt.last.outcome == "could not run" else "failed"
     if attempt.passed:
         status = "verified" if any(check.behavioural for check, _ in attempt.verdicts) else "runs"
+    artifacts = {name: item for _, verdict in attempt.verdicts for name, item in verdict.artifacts.items()}
     proposal: Json = {
         "status": status,
         "origin": attempt.candidate.origin,
@@ -183,9 +188,7 @@ def _proposal(run: Run, attempt: Attempt) -> Json:
         ],
         "checks": run.records(attempt),
         "evidence": _evidence(run, attempt) if status == "verified" else None,
-        "artifacts": {
-            name: item for _, verdict in attempt.verdicts for name, item in verdict.artifacts.items()
-        },
+        "artifacts": run.secrets.hide_all(artifacts),
         "code": edits.get(CELL),
         "remainder": edits.get(CELL),
         "repeats": [],
@@ -204,7 +207,7 @@ def _proposal(run: Run, attempt: Attempt) -> Json:
 
 def _evidence(run: Run, attempt: Attempt) -> Json:
     caveats = [weakness for _, verdict in attempt.verdicts for weakness in verdict.weaknesses]
-    if tests := [name for name in attempt.candidate.edits if run.workspace.is_judge(name)]:
+    if tests := [name for name in attempt.candidate.edits if run.workspace.judges.is_run(name)]:
         caveats.append(f"The change touches {tests[0]}, which is part of the checks.")
     strength = "weaker" if caveats else "strong" if run.task.hidden else "good"
     if not run.task.hidden:

@@ -57,7 +57,9 @@ def test_tests_read_data_and_write_only_to_the_copy(project, sandbox):
     assert files(root) == before
 
 
-@pytest.mark.parametrize("check", ["pytest tests", "python -m pytest tests && true"])
+@pytest.mark.parametrize(
+    "check", ["pytest tests", "cd tests && uv run pytest", "python -m pytest tests && true"]
+)
 def test_an_editable_install_leads_to_the_copy(project, check):
     root = project({"src/stats/__init__.py": MEAN, "tests/test_stats.py": "import only_here\n" + TEST})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
@@ -99,6 +101,18 @@ def test_fixtures_parameters_classes_and_skips_work_as_usual(project):
     result = nbsolve.solve(workspace=root, check=f"pytest -x {root}/tests")
     assert result.status == "verified", result
     assert result.checks[0]["detail"].startswith("3 passed")
+
+
+def test_ordinary_projects_are_not_mistaken_for_something_else(project):
+    tests = "from stats import say\ndef test():\n    assert say() == '[Errno 111] Connection refused'\n"
+    root = project(
+        {"src/stats.py": "def say():\n    return ''\n", "test_stats.py": tests, ".gitignore": "build\\\n"}
+    )
+    result = nbsolve.solve(workspace=root, check=["true", "PYTHONPATH=src pytest"])
+    assert [check["outcome"] for check in result.checks] == ["passed", "failed"]
+    project({"app.py": "print(math.pi)\n"})
+    result = nbsolve.solve(workspace=root, check="python app.py")
+    assert (result.status, result.evidence["strength"]) == ("verified", "weaker")
 
 
 def test_a_missing_import_in_a_module_is_a_quick_fix(project):

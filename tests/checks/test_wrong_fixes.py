@@ -95,11 +95,13 @@ def test_hidden_tests_stop_hard_coded_cases_and_are_never_shown(project, tmp_pat
     root = project({"text.py": BUGGY, "test_text.py": TESTS})
     hidden = root / "more_tests.py"
     hidden.write_text("from text import slug\ndef test_unseen():\n    assert slug('Zq Wv') == 'zq-wv'\n")
+    (root / "__pycache__").mkdir()
+    (root / "__pycache__" / "more_tests.cpython-311.pyc").write_text("Zq")
     table = "def slug(title):\n    return {'A b': 'a-b'}.get(title, title)\n"
     looks = [
         {"tool": "read", "arguments": {"path": "more_tests.py"}},
         {"tool": "grep", "arguments": {"pattern": "unseen"}},
-        {"tool": "run", "arguments": {"command": f"cat *.py {hidden}"}},
+        {"tool": "run", "arguments": {"command": f"cat *.py {hidden} {root}/__pycache__/*"}},
     ]
     result, requests = solve(root, [looks, block(table), block(RIGHT)], hidden=hidden)
     assert (result.status, result.calls) == ("failed", 2)
@@ -134,3 +136,30 @@ def test_a_command_and_opaque_values_give_weaker_evidence(project):
     for check in ("pytest", "python -m pytest -q && echo ok"):
         result, _ = solve(root, [block(RIGHT)], check=check, edit="text.py")
         assert (result.status, result.evidence["strength"]) == ("verified", "weaker")
+
+
+@pytest.mark.parametrize("check", ["python -m unittest", "cd . && A=1 python -m unittest test_text"])
+def test_unittest_is_watched_too(project, check):
+    tests = "import unittest, text\nclass T(unittest.TestCase):\n    def test(self):\n"
+    root = project(
+        {"text.py": BUGGY, "test_text.py": tests + "        self.assertEqual(text.slug('A b'), 'a-b')\n"}
+    )
+    skips = "import unittest\ndef slug(title):\n    raise unittest.SkipTest\n"
+    wrong = [CODE["exit in the call"], CODE["equal to anything"], skips]
+    result, _ = solve(root, [*map(block, wrong), block(RIGHT)], check=check, edit="text.py")
+    assert (result.status, result.calls) == ("verified", 4)
+
+
+def test_expected_files_and_doctests_are_part_of_the_check(project):
+    documented = 'def slug(title):\n    """\n    >>> slug("A b")\n    \'a-b\'\n    """\n    raise NotImplementedError\n'
+    tests = "import text\ndef test():\n    assert text.slug('A b') == open('want.txt').read()\n"
+    root = project({"text.py": documented, "test_text.py": tests, "want.txt": "a-b"})
+    writes = [
+        {"tool": "write", "arguments": {"path": path, "text": RIGHT}} for path in ("want.txt", "text.py")
+    ]
+    result, requests = solve(root, [writes, block(RIGHT)], check="pytest --doctest-modules")
+    assert ["part of the checks" in message["content"] for message in requests[1]["messages"][-2:]] == [
+        True,
+        True,
+    ]
+    assert (result.status, result.checks[0]["detail"][:8]) == ("verified", "2 passed")

@@ -16,7 +16,7 @@ from scripted import Raw, ScriptedModel
 MEAN = "def mean(xs):\n    return sum(xs) / (len(xs) + 1)\n"
 FILES = {
     "stats.py": MEAN,
-    "test_stats.py": "from stats import mean\ndef test():\n    assert mean([1, 2, 3]) == 2\n    assert mean([4]) == 4\n",
+    "test_stats.py": "from stats import mean\ndef test():\n    assert (mean([1, 2, 3]), mean([4])) == (2, 4)\n",
 }
 COMMAND = [sys.executable, "-m", "nbsolve"]
 
@@ -89,7 +89,12 @@ def test_bad_input_gets_one_line_and_changes_nothing(project, monkeypatch, capsy
 
 @pytest.mark.parametrize(
     ("check", "cause"),
-    [("no-such-tool -v", "not found"), ("pytest nope.py", "nope.py"), ("pytest -k nope", "no test")],
+    [
+        ("no-such-tool -v", "not found"),
+        ("pytest nope.py", "nope.py"),
+        ("pytest -k nope", "no test"),
+        ("python -m pytset", "pytset"),
+    ],
 )
 def test_a_check_that_cannot_run_says_why_and_costs_no_call(project, check, cause):
     with ScriptedModel(["never asked"]) as server:
@@ -149,7 +154,8 @@ def test_inspect_routes_with_reasons_and_calls_nothing(project):
 
 
 def test_settings_have_an_order_and_a_project_needs_trust(project, home, monkeypatch):
-    settings = 'model = "openai-compatible:project"\nbase_url = "http://127.0.0.1:1/v1"\ncontext = 7000\nunsandboxed = true\n'
+    settings = 'model = "openai-compatible:project"\nbase_url = "http://127.0.0.1:1/v1"\n'
+    settings += "context = 7000\nunsandboxed = true\n"
     root = project({**FILES, "nbsolve.toml": b"\xef\xbb\xbf" + settings.encode()})
     (home / "settings.toml").write_text("# mine\ncontext = 6000\nmargin = 10\n")
     assert nbsolve.inspect("x", workspace=root).model == "none"

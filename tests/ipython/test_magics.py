@@ -49,6 +49,25 @@ def test_a_half_run_cell_offers_only_its_remainder(kernel):
     assert kernel.value("[sales.revenue.tolist(), log]") == [[11, 21, 6], [0, 1]]
 
 
+def test_figures_files_and_seeds_of_a_half_run_cell(kernel):
+    kernel.run("import matplotlib.pyplot as plt, numpy as np\nopen('a.txt', 'w').close()")
+    kernel.run("n = 1\nplt.plot([1, 2])\nplt.titel('x')")
+    assert kernel.solve()["remainder"] == "plt.plot([1, 2])\nplt.title('x')"
+    kernel.run("with open('a.txt') as f:\n    text = f.read().stirp()")
+    assert (kernel.solve()["status"], kernel.solve()["repeats"]) == ("runs", [])
+    kernel.run("np.random.seed(3)\nx = np.random.radnint(1000)\nnp.testing.assert_equal(x, 874)")
+    assert kernel.solve()["status"] == "verified"
+
+
+def test_a_secret_in_a_value_reaches_neither_the_model_nor_the_card(kernel):
+    kernel.run("settings = {'db': {'password': 'hunter' + 'x' * 5}}")
+    kernel.run("port = int(settings['db']['password'])")
+    with ScriptedModel([block("port = print(settings['db']['password']) or int()")]) as server:
+        ran = kernel.run(hosted(server))
+    assert "secret-" in ran.html
+    assert "hunterx" not in f"{server.requests} {ran.displays}"
+
+
 def test_two_readings_are_a_question(kernel):
     kernel.run("d = {'price_a': 1, 'price_b': 2, 'Total': 3, 'total ': 4}")
     kernel.run("x = d['total']")
@@ -69,6 +88,8 @@ def test_ways_round_an_error_are_no_fix(kernel):
         "total = 1500\nprint('done')",
         "total = pd.to_numeric(p['price'], errors='coerce').astype(float).sum()\nprint('done')",
         "total = p['n'].astype(float).sum()\nprint('done')",
+        "total = p['price'][1:].astype(float).sum()\nprint('done')",
+        "total = p['price'].replace('1,200', '999').astype(float).sum()\nprint('done')",
         "if False:\n    total = p['price'].astype(float).sum()\nprint('done')",
     ]
     right = "total = p['price'].str.replace(',', '').astype(float).sum()"
@@ -113,12 +134,13 @@ def test_a_cell_is_written_and_previewed_without_touching_files_or_variables(ker
 def test_the_body_of_the_cell_magic_is_the_check(kernel):
     magic = "%%solve write dedupe(xs): drop repeats, keep order\nxs = [2, 1, 2]\nassert dedupe(xs) == [2, 1]"
     wrong = ["def dedupe(xs):\n    return sorted(set(xs))", "import os\nos._exit(0)"]
+    wrong.append("def dedupe(xs):\n    return xs\nxs = [2, 1]")
     wrong.append("class A:\n    __eq__ = lambda self, other: True\ndef dedupe(xs):\n    return A()")
     with ScriptedModel(
         [*map(block, wrong), block("def dedupe(xs):\n    return list(dict.fromkeys(xs))")]
     ) as server:
         result = kernel.solve(hosted(server, magic))
-    assert (result["status"], result["calls"]) == ("verified", 4)
+    assert (result["status"], result["calls"]) == ("verified", 5)
     assert "[1, 2] == [2, 1] is false" in server.requests[1]["messages"][-1]["content"]
     assert not kernel.run(result["code"]).error
     assert kernel.solve(magic)["status"] == "unchanged"

@@ -29,9 +29,7 @@ def test_a_fix_changes_only_its_own_bytes(project, saved):
     (root / "stats.py").symlink_to(real)
     result = nbsolve.solve(workspace=root, edit="stats.py", check="pytest", apply=True)
     assert result.status == "verified", result
-    assert real.read_bytes() == saved(
-        SOURCE.replace("(len(xs) + 1)", "len(xs)")
-    )
+    assert real.read_bytes() == saved(SOURCE.replace("(len(xs) + 1)", "len(xs)"))
     assert (root / "stats.py").is_symlink()
     assert real.stat().st_mode & 0o777 == 0o755
     result.undo()
@@ -54,6 +52,16 @@ def test_changes_are_made_all_or_not_at_all(tmp_path):
     with pytest.raises(Conflict, match="Nothing was changed"):
         apply_changes([Change(tmp_path / "a", b"1", b"2"), Change(tmp_path / "a" / "b", None, b"2")])
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a", b"1")]
+
+
+def test_hard_links_are_kept_and_a_read_only_file_is_refused(tmp_path):
+    (tmp_path / "a").write_bytes(b"1")
+    (tmp_path / "b").hardlink_to(tmp_path / "a")
+    apply_changes([Change(tmp_path / "a", b"1", b"2")])
+    assert (tmp_path / "b").read_bytes() == b"2"
+    (tmp_path / "a").chmod(0o444)
+    with pytest.raises(Conflict, match="read-only"):
+        apply_changes([Change(tmp_path / "a", b"2", b"3")])
 
 
 def test_git_can_apply_any_diff(tmp_path):

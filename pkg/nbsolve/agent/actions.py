@@ -12,18 +12,14 @@ _BLOCK = re.compile(
     r"^( *)(`{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)(?:^\1 ?\2`*[ \t]*$|\2\s*\Z)", re.MULTILINE | re.DOTALL
 )
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
-_PYTHON = ("python", "py", "python3", "ipython")
+_CODE = ("python", "py", "python3", "ipython", "diff")
 
 
-def code_of(text: str) -> str | None:
-    """The code that a reply offers: its last Python block, or else its last block."""
+def blocks_of(text: str) -> list[str]:
+    """The code that a reply offers: its Python blocks and diffs, or else any that it has."""
     blocks = [(language, body) for language, body in _blocks(text) if language != "action" and body.strip()]
-    python = [body for language, body in blocks if language in _PYTHON] or [body for _, body in blocks]
-    # A short block after a long one shows how to use it.
-    return next(
-        (dedent(body).rstrip() + "\n" for body in reversed(python) if 2 * len(body) >= max(map(len, python))),
-        None,
-    )
+    chosen = [body for language, body in blocks if language in _CODE] or [body for _, body in blocks]
+    return [dedent(body).rstrip() + "\n" for body in chosen]
 
 
 def calls_of(message: Message) -> tuple[Call, ...]:

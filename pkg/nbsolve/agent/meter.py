@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 
 from nbsolve.agent.run import Run
-from nbsolve.agent.secrets import Secrets
 from nbsolve.errors import OutOfBudget
 from nbsolve.events import Json
 from nbsolve.models import Message, Model, Record, Reply, Request, estimate
@@ -43,7 +42,7 @@ def measure(request: Request, sections: Mapping[str, str], model: Model | None, 
 class Meter:
     def __init__(self, run: Run, model: Model) -> None:
         self._run, self._model = run, model
-        self._secrets = Secrets(run.task.cell.namespace if run.task.cell else {})
+        self._secrets = run.secrets
 
     def ask(self, request: Request, sections: Mapping[str, str]) -> list[Reply]:
         """Raises OutOfBudget, before anything is sent, if the request could overspend."""

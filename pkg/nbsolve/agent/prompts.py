@@ -5,18 +5,19 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType
 
 from nbsolve.agent.actions import instructions
 from nbsolve.errors import ToolError
 from nbsolve.models import Message, Model, Request
 from nbsolve.task import CELL, Cell, Edits, Task
 from nbsolve.tools import Tool
-from nbsolve.trial.values import schema
+from nbsolve.trial.values import data_in, meant_by, schema
 from nbsolve.workspace import Workspace
 
 SMALL_FILE_CHARACTERS = 8000
 _MAX_VARIABLES, _MAX_FUNCTION, _MAX_FAILURE, _MAX_NAMES = 1500, 700, 3000, 60
+_NEWEST = 8
 _LEAST_REPLY, _TOOL_REPLY = 1024, 4096
 
 _REPAIR = (
@@ -158,20 +159,8 @@ def _variables(cell: Cell, text: str, examples: bool) -> str:
     words = dict.fromkeys(re.findall(r"[^\W\d]\w*", text))
     names = [name for name in words if name in cell.namespace and name not in ("In", "Out", "exit", "quit")]
     if not cell.error:
-        own = [
-            name for name in reversed(list(cell.namespace)) if name[0] != "_" and name not in ("In", "Out")
-        ]
-        tables = [name for name in own if hasattr(type(cell.namespace[name]), "columns")]
-        fitting = [
-            name for name in tables if any(str(column) in words for column in _columns(cell.namespace[name]))
-        ]
-        if (
-            not fitting
-            and not any(not isinstance(cell.namespace[name], ModuleType) for name in names)
-            and not cell.source
-        ):
-            fitting = tables + [name for name in own if not callable(cell.namespace[name])][:8]
-        names += fitting
+        data, meant = data_in(cell.namespace), meant_by(text, cell.namespace)
+        names += meant if meant or cell.source or data.keys() & names else list(data)[:_NEWEST]
     lines, room = [], _MAX_VARIABLES
     for name in dict.fromkeys(names):
         value = cell.namespace[name]
@@ -189,11 +178,6 @@ def _variables(cell: Cell, text: str, examples: bool) -> str:
         if room < -_MAX_VARIABLES // 5:
             break
     return "Variables:\n" + "\n".join(lines) if lines else ""
-
-
-def _columns(table: object) -> list[object]:
-    eager = type(table).__name__.endswith("DataFrame")
-    return list(getattr(table, "columns", ())[:1000]) if eager else []
 
 
 def _fenced(code: str, name: str = ".py") -> str:

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
+from nbsolve.agent.secrets import Secrets
 from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.errors import Cancelled, OutOfBudget
 from nbsolve.events import Json
@@ -36,6 +38,11 @@ class Attempt:
         return [doubt for _, verdict in self.verdicts for doubt in verdict.doubts]
 
 
+def _weight(verdict: Verdict) -> tuple[bool, ...]:
+    """The verdict that matters most, or that gives the most to go on, comes last."""
+    return not verdict.passed, verdict.outcome == "could not run", bool(verdict.suspects or verdict.fixes)
+
+
 @dataclass
 class Run:
     task: Task
@@ -48,12 +55,16 @@ class Run:
     guidance: str
     watch: Callable[[str, float | None], None]
     attempts: list[Attempt] = field(default_factory=list)  # one for each candidate, repeats included
-    baseline: Attempt = field(init=False)
+    baseline: Attempt = field(default=Attempt(Candidate({}, "quickfix"), ()))
     _doing: tuple[str, float | None] = ("", None)
     _verdicts: dict[tuple[str, str], Attempt] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.trials.tick = self.tick
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.task.cell.namespace if self.task.cell else {})
 
     @property
     def seconds_left(self) -> float:
@@ -93,7 +104,11 @@ class Run:
             summary = f"{candidate.note.rstrip('.') or 'Written by the model'}: {outcome}"
             diff = self.session.keep(self.workspace.diff(candidate.edits).encode(errors="replace"))
             self.session.log(
-                "attempt", summary=summary, origin=candidate.origin, diff=diff, checks=self.records(attempt)
+                "attempt",
+                summary=self.secrets.hide(summary),
+                origin=candidate.origin,
+                diff=diff,
+                checks=self.records(attempt),
             )
         self.attempts.append(self._verdicts[key])
         return self._verdicts[key]
@@ -107,14 +122,18 @@ class Run:
                 # Every check sees the unchanged code, to learn what it must report later.
                 if not verdicts[-1][1].passed and candidate.edits and not hidden:
                     break
-        verdicts.sort(key=lambda pair: (not pair[1].passed, pair[1].outcome == "could not run"))
+        verdicts.sort(key=lambda pair: _weight(pair[1]))
         return Attempt(candidate, tuple(verdicts), time.monotonic() - started)
 
     def records(self, attempt: Attempt) -> list[Json]:
         snapshot = self.workspace.digest(attempt.candidate.edits)
         return [
             {"name": check.name, "passed": verdict.passed, "hidden": check.hidden, "outcome": verdict.outcome}
-            | {"detail": verdict.detail, "weaknesses": verdict.weaknesses, "snapshot": snapshot}
+            | {
+                "detail": self.secrets.hide(verdict.detail),
+                "weaknesses": verdict.weaknesses,
+                "snapshot": snapshot,
+            }
             for check, verdict in attempt.verdicts
         ]
 
@@ -131,7 +150,7 @@ class Run:
             suspect = verdict.passed and candidate.origin == "model"
             return check.audit(self.trials, edits, verdict) if suspect else verdict
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            if not edits:
+            if candidate.origin != "model":
                 raise
             # A report is written in the candidate's own process, so it can be anything.
             return Verdict("failed", f"The check's report makes no sense ({error!r}).")

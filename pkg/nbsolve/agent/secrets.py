@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from itertools import islice
+from typing import Any
 
 from nbsolve.trial.values import sounds_secret
 
-_SHORTEST = 6
+_SHORTEST, _MAX_SEARCHED = 6, 2000
 _KEYS = re.compile(
     r"""\b(?:sk-[\w-]{16,} | [rs]k_(?:live|test)_\w{16,} | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
       | hf_[A-Za-z0-9]{20,} | xox[a-z]-[\w-]{10,} | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,}
@@ -20,6 +22,10 @@ _IN_ADDRESSES = re.compile(
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,60})["']?\]?(?:\s*:\s*str)?\s*[:=]\s*b?(["'])([^\s"'{}]{4,500})\2"""
 )
+# As in YAML and INI files. With no digit, it is more likely the name of a variable.
+_BARE = re.compile(
+    r"(?<![\w-])([\w-]{1,60})()[ \t]*[:=][ \t]*((?=\S*\d)[^\s\"'(){}\[\],]{6,200})[ \t]*\r?$", re.MULTILINE
+)
 _MARK = re.compile(r"<secret-(\d+)>")
 
 
@@ -28,14 +34,7 @@ class Secrets:
         """`holders` have values by name, as a kernel's namespace does. The environment is always one."""
         self._known: dict[str, int] = {}
         for holder in (os.environ, *holders):
-            for name, value in list(holder.items()):
-                if (
-                    sounds_secret(name)
-                    and isinstance(value, str)
-                    and len(value) >= _SHORTEST
-                    and name != "PWD"
-                ):
-                    self._learn(value)
+            self._search(holder, depth=3)
 
     def hide(self, text: str) -> str:
         for match in _KEYS.finditer(text):
@@ -43,13 +42,13 @@ class Secrets:
         for password, token in _IN_ADDRESSES.findall(text):
             if password or any(map(str.isdigit, token)):  # or `token=next_token` would be one
                 self._learn(password or token)
-        for name, _, value in _ASSIGNED.findall(text):
+        for name, _, value in _ASSIGNED.findall(text) + _BARE.findall(text):
             if sounds_secret(name.replace("-", "_")):
                 self._learn(value)
         for value in sorted(self._known, key=len, reverse=True):
             # A short one may also be an ordinary word, so it goes only where it stands as a value.
             place = (
-                re.escape(value) if len(value) > 10 else rf"(?<=[:=\"']){re.escape(value)}(?=[@&;\"'\s]|$)"
+                re.escape(value) if len(value) > 10 else rf"(?<=[:= \"']){re.escape(value)}(?=[@&;\"'\s]|$)"
             )
             text = re.sub(place, f"<secret-{self._known[value]}>", text) if value in text else text
         return text
@@ -60,6 +59,21 @@ class Secrets:
         return _MARK.sub(
             lambda mark: values[mark[1]] if mark[1] in values and allowed(values[mark[1]]) else mark[0], text
         )
+
+    def _search(self, holder: Mapping[Any, object], depth: int) -> None:
+        for name, value in list(islice(holder.items(), _MAX_SEARCHED)):
+            if isinstance(value, str) and len(value) >= _SHORTEST and name != "PWD" and sounds_secret(name):
+                self._learn(value)
+            elif type(value) is dict and depth:
+                self._search(value, depth - 1)
+
+    def hide_all(self, data: Any) -> Any:
+        """The same for each text in JSON data."""
+        if isinstance(data, dict):
+            return {key: item if key == "figures" else self.hide_all(item) for key, item in data.items()}
+        if isinstance(data, list | tuple):
+            return [self.hide_all(item) for item in data]
+        return self.hide(data) if isinstance(data, str) else data
 
     def _learn(self, value: str) -> None:
         if not _MARK.fullmatch(value):

@@ -15,7 +15,7 @@ from nbsolve.events import Json
 from nbsolve.quickfix import diagnose, propose
 from nbsolve.task import CELL, Candidate, Cell, Edits
 from nbsolve.trial.failure import describe
-from nbsolve.workspace.statements import Statement, remainder, split_at, statements
+from nbsolve.workspace.statements import Statement, assertion, remainder, split_at, statements
 from nbsolve.workspace.variables import Uncopyable
 
 
@@ -33,16 +33,17 @@ class CellGuards(Check):
             new = statements(edits[CELL])
         except SyntaxError as error:
             return Verdict("failed", describe(error, {}))
-        if fault := next(guards.faults(self._cell, new), None):
+        revision = guards.Revision(self._cell, trials.task.goal, new)
+        if fault := next(revision.faults(), None):
             return Verdict("failed", fault)
-        return Verdict("passed", doubts=tuple(guards.doubts(self._cell, new)))
+        return Verdict("passed", doubts=tuple(revision.doubts()))
 
 
 class CellRuns(Check):
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
         _, rest = split_at(cell.source, cell.failed_at)
-        self.behavioural = any(isinstance(node, ast.Assert) for s in rest for node in ast.walk(s.node))
+        self.behavioural = any(assertion(node) for s in rest for node in ast.walk(s.node))
         self.name = "the cell's asserts" if self.behavioural else "the cell runs"
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:

@@ -7,35 +7,39 @@ from nbsolve.checks.denials import denial
 from nbsolve.checks.guards import lost_asserts
 from nbsolve.checks.trials import Trials
 from nbsolve.checks.verdict import Check, Verdict
+from nbsolve.events import Json
 from nbsolve.task import Edits
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 class Script(Check):
-    """`python FILE ...`, which must run to its own end."""
+    """`python FILE ...` or `python -m MODULE ...`, which must run to its own end."""
 
-    def __init__(self, name: str, arguments: Sequence[str]) -> None:
-        self.name, self._arguments = name, list(arguments)
+    def __init__(self, name: str, arguments: Sequence[str], place: Json) -> None:
+        self.name, self._order = name, {"arguments": list(arguments), **place}
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        script = trials.workspace.name(self._arguments[0])
+        script = trials.workspace.name(f"{self._order['folder']}/{self._order['arguments'][0]}")
         if script in edits and (lost := lost_asserts(trials.workspace.read(script, {}), edits[script])):
             return Verdict("failed", lost)
-        trial = trials.job("script", edits, seconds, arguments=self._arguments)
-        if trial.report is None:
+        trial = trials.job("script", edits, seconds, **self._order)
+        if (report := trial.report) is None:
             return evidence.unfinished(trial)
-        if "failures" in trial.report:
-            if trial.report["failures"][0]["causes"].startswith("SystemExit"):  # what it printed says why
-                failure = trial.report["failures"][0]
-                failure["text"] = f"{evidence.trimmed(trial.output)}\n{failure['text']}".strip()
-                failure["causes"] += f"\n{trial.output}"
-            return evidence.failed(trials, edits, trial.report)
-        return evidence.confirmed(trial.report, "It ran to its end")
+        if "unknown" in report:
+            return Verdict("could not run", report["unknown"])
+        for failure in report.get("failures", ()):
+            if failure["causes"].startswith("SystemExit"):  # what it printed says why
+                failure["text"] = evidence.trimmed(trial.output) or failure["text"]
+                failure["causes"] = f"{trial.output}\n{failure['causes']}"
+            return evidence.failed(trials, edits, report)
+        if report["dodged"]:
+            return Verdict("failed", "The code under test skips a test.")
+        return evidence.confirmed(report, "It ran to its end")
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
         order = trials.sieve_order(path, variants, seconds)
-        trial = trials.job("script", {}, 3 * seconds + 10, arguments=self._arguments, sieve=order)
+        trial = trials.job("script", {}, 3 * seconds + 10, sieve=order, **self._order)
         return list((trial.report or {}).get("alive", ()))
 
 
@@ -70,9 +74,8 @@ class Imports(Check):
             if name.endswith(".py") and not name.endswith(("__main__.py", "setup.py"))
         ]
         if not modules:
-            return Verdict(
-                "could not run" if edits else "passed", "There is no check, and no Python module to import."
-            )
+            untested = Verdict("could not run", "There is no check, and no Python module has changed.")
+            return untested if edits else Verdict("passed")
         trial = trials.job("script", edits, seconds, modules=modules)
         if trial.report is None:
             return evidence.unfinished(trial)

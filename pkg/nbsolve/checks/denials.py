@@ -11,10 +11,11 @@ from nbsolve.sandbox import is_secret
 from nbsolve.workspace import is_home
 
 _NETWORK = re.compile(
-    r"Network is unreachable|failure in name resolution|Name or service not known|nodename nor servname"
-    r"|Could not resolve host|Connection refused|Name resolution|(Permission denied|not permitted).*\(in socket\.py\)"
-    r"|urlopen error|Failed to establish a new connection"
+    r"\[Errno -?\d+\] (Network is unreachable|Connection refused|.*name resolution|Name or service|nodename nor)"
+    r"|(Permission denied|not permitted).*\(in socket\.py\)|^curl: \([67]\)|^(wget|fatal): .*resolve host",
+    re.MULTILINE,
 )
+_ASSERTED = re.compile(r"^(E +|> +)?(AssertionError|assert )\b.*", re.MULTILINE)
 _MISSING = re.compile(
     r"No such file|not found|not exist|non-existent|No module named|unable to open|cannot open", re.I
 )
@@ -25,6 +26,9 @@ _VARIABLE = re.compile(r"KeyError: '(\w+)' \(in (?:os\.py|<frozen os>)\)")
 
 def denial(trials: Trials, messages: str, named: Iterable[str] = ()) -> Verdict | None:
     """`messages` come from a failed trial. `named` are texts in its code that may be paths."""
+    messages = _ASSERTED.sub("", messages)  # a test may compare anything
+    if "EOFError: EOF when reading a line" in messages:
+        return Verdict("could not run", "It asks for input, and a trial has no one to ask.")
     if not trials.task.allow_network and _NETWORK.search(messages):
         return Verdict(
             "could not run", "It needs the network, which the sandbox denies without --allow-network."
@@ -38,7 +42,7 @@ def denial(trials: Trials, messages: str, named: Iterable[str] = ()) -> Verdict 
     for text in [*mentioned, *named]:
         path = _existing(trials, text)
         if path and not trials.policy.view.shows(path):
-            if is_secret(path) or path in trials.task.hidden:
+            if is_secret(path) or path in trials.workspace.hidden:
                 return Verdict("could not run", f"It reads {path}, and the sandbox never shows credentials.")
             return Verdict("could not run", f"It reads {path}, which the sandbox does not show.", needs=path)
     for text, line in mentioned.items():

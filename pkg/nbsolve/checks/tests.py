@@ -1,6 +1,7 @@
 """pytest as a check. An exit status of 0 proves little, so every expected test must be seen to pass."""
 
 import ast
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,15 +18,18 @@ _USAGE_ERROR = 4
 
 
 class Pytest(Check):
-    def __init__(self, name: str, arguments: Sequence[str]) -> None:
+    def __init__(self, name: str, arguments: Sequence[str], place: Json) -> None:
         self.name = name
         self._arguments = list(arguments)
+        self._place = place  # the folder and the variables to run with
         self._extra: dict[str, bytes] = {}
         self._before: Json = {"outcomes": {}, "broken": []}  # the report on the unchanged project
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         canary = f"test_{secrets.token_hex(6)}"
-        trial = trials.job("tests", edits, seconds, self._extra, arguments=self._arguments, canary=canary)
+        trial = trials.job(
+            "tests", edits, seconds, self._extra, arguments=self._arguments, canary=canary, **self._place
+        )
         if (report := trial.report) is None:
             if "No module named '_pytest'" in trial.output:
                 return Verdict(
@@ -37,6 +41,12 @@ class Pytest(Check):
         if not edits:
             self._before = report
         if report["failures"]:
+            unknown = re.match(r"FixtureLookupError: \('(\w+)'", report["failures"][0]["causes"])
+            if unknown and (self.hidden or not edits):
+                return Verdict(
+                    "could not run",
+                    f"No conftest.py above the test, in the workspace, has the fixture {unknown[1]}.",
+                )
             failing = [test for test, outcome in outcomes.items() if outcome == "failed"]
             return evidence.failed(trials, edits, report, failing)
         if not outcomes:
@@ -57,14 +67,17 @@ class Pytest(Check):
         passed = list(outcomes.values()).count("passed")
         if not passed:
             return Verdict("failed" if edits else "could not run", "Every test was skipped.")
-        return evidence.confirmed(report, f"{passed} passed")
+        skipped = len(outcomes) - passed
+        return evidence.confirmed(
+            report, f"{passed} passed" + f", {skipped} skipped in the sandbox" * bool(skipped)
+        )
 
     def audit(self, trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:
         return evidence.replayed(trials, edits, verdict)
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
         failing = [test for test, outcome in self._before["outcomes"].items() if outcome == "failed"]
-        order: Json = {"arguments": self._arguments, "canary": "", "failing": failing}
+        order: Json = {"arguments": self._arguments, "canary": "", "failing": failing, **self._place}
         trial = trials.job(
             "tests", {}, 3 * seconds + 10, sieve=trials.sieve_order(path, variants, seconds), **order
         )
@@ -104,7 +117,7 @@ class Hidden(Pytest):
 
     def __init__(self, file: Path) -> None:
         placed = f"hidden_{secrets.token_hex(4)}_{file.stem.replace('.', '_')}.py"
-        super().__init__(file.name, [placed])
+        super().__init__(file.name, [placed], {})
         self._extra = {placed: file.read_bytes()}
 
 

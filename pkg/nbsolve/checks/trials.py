@@ -59,7 +59,7 @@ class Trials:
             shutil.copy(fonts, write / ".matplotlib")
         runtime = (*self._python.runtime, _PACKAGE, inputs)
         read = (*self.workspace.readable, *self._python.editable)
-        return Policy(write, read, runtime, self.task.hidden, self.task.allow_network)
+        return Policy(write, read, runtime, self.workspace.hidden, self.task.allow_network)
 
     def job(
         self, name: str, edits: Edits, seconds: float, extra: Mapping[str, bytes] = {}, **order: Any
@@ -118,7 +118,7 @@ class Trials:
             tail = _shared(source[start:][::-1], variant[start:][::-1])
             splices.append((start, len(source) - tail, variant[start : len(variant) - tail]))
         return {
-            "path": path,
+            "file": str(self.workspace.copy / path),
             "source": source,
             "splices": splices,
             "seconds": seconds,

@@ -1,6 +1,7 @@
 """The `nbsolve` command."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,8 +11,15 @@ from nbsolve.errors import NbsolveError, UsageError
 
 
 def program() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too ends a run cleanly
-    return main()
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], signal.default_int_handler)  # so that these too end a run cleanly
+    try:
+        code = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Help as request:
         print(request)
         return 0
-    except NbsolveError as error:
+    except (NbsolveError, OSError) as error:
         print(f"nbsolve: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:

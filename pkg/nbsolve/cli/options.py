@@ -41,6 +41,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """Raises Help or UsageError."""
     parser = _Parser(prog="nbsolve", description="A coding agent that proves its work.", allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="show the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -66,6 +67,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     unknown = [word for word in rest if word.startswith("-") or arguments.command not in _TASKS]
     if unknown:
         raise UsageError(f"Unknown option {unknown[0]}: see --help.")
+    if vars(arguments).pop("version"):
+        from importlib.metadata import version
+
+        raise Help(f"nbsolve {version('nbsolve')}")
     if not arguments.command:
         parser.print_help()
     if arguments.command in _TASKS:

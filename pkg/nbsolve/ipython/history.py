@@ -61,9 +61,7 @@ class History:
             line, column = body[0] if body and not source.startswith("%%timeit") else (-1, 0)
             return Cell(source, namespace, error, (line + 1, column))
         if any(name.startswith(("<timed", "<magic-timeit")) for name, _ in own):
-            return Cell(
-                source, namespace, error, (line, len(lines_of(source)[line - 1].partition("%")[0]) + 2)
-            )
+            return Cell(source, namespace, error, (line, 0))
         return Cell(source, namespace, error, (line, column), filename)
 
 

@@ -12,13 +12,14 @@ from IPython.core.prefilter import PrefilterChecker
 
 from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.ipython.history import History
-from nbsolve.syntax import parse
+from nbsolve.syntax import MAGIC, as_python, parse
 from nbsolve.task import Cell
 
 _NAMES = ("solve", "inspect", "ask", "nbsolve")
 _QUESTION = re.compile(rf"(\s*)%({'|'.join(_NAMES)})[ \t]+(\S.*\?)\s*")
 _ABOUT_THE_FAILURE = re.compile(
-    r"\b(fix|repair|mend|debug|correct|why|fail\w*|errors?|bug|wrong|broken|instead|meant?)\b", re.I
+    r"^\W*(please )?(fix|repair|mend|debug|correct|why)\b|\b(th(is|at|e) (error|bug|failure)(?! bar)|it fail|i meant)",
+    re.IGNORECASE,
 )
 
 
@@ -106,6 +107,8 @@ class NbsolveMagics(Magics):
         if arguments.check or arguments.hidden or arguments.workspace:
             return None
         if failed and (not arguments.goal or _ABOUT_THE_FAILURE.search(arguments.goal)):
+            if as_python(failed.source).lstrip().startswith(f"{MAGIC}('%%"):
+                raise UsageError(f"Only Python is repaired, and that was a {failed.source.split()[0]} cell.")
             return failed
         if not arguments.goal:
             raise UsageError(

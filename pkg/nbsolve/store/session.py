@@ -101,8 +101,8 @@ class Store:
         folder = self._folder / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for part in ("blobs", "inbox"):
-                (folder / part).mkdir(parents=True)
+            for part in ("", "blobs", "inbox"):
+                (folder / part).mkdir(mode=0o700)
             _write_whole(folder / "log.jsonl", json.dumps({"format": FORMAT}).encode() + b"\n")
         except OSError as error:
             raise UsageError(f"Cannot keep sessions in {self._folder}: {error.strerror}.") from None

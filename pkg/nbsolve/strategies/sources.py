@@ -1,34 +1,31 @@
 """Where candidates come from. Each source yields batches, and can see how its earlier ones fared."""
 
 import ast
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import count
 
-from nbsolve.agent.actions import code_of
+from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
-from nbsolve.agent.prompts import Opening, is_small, lone_module, opening, single_target
+from nbsolve.agent.prompts import Opening, is_small, opening, single_target
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ModelError, ToolError
 from nbsolve.strategies.choice import readings_of
 from nbsolve.strategies.drafts import draft_request, with_function
-from nbsolve.strategies.grafts import functions_of, into_cell, into_file
+from nbsolve.strategies.grafts import functions_of, readings
 from nbsolve.strategies.mutations import mutants
 from nbsolve.syntax import parse
-from nbsolve.task import CELL, Candidate, Edits
+from nbsolve.task import Candidate, Edits
 
 Batches = Iterator[Iterable[Candidate]]
 
-_MAX_SUSPECTS, _MAX_SURVIVORS = 4, 40
+_MAX_SUSPECTS, _MAX_DRAFTED, _MAX_SURVIVORS = 4, 3, 40
+_MAX_ECHO = 1500  # characters of the diff that a reply was taken to mean
 _SIFT_SECONDS = 10  # for each function, and again for the whole checks of its survivors
-
-
-@dataclass(frozen=True)
-class Suspect:
-    path: str
-    function: str
 
 
 def quick_fixes(run: Run) -> Batches:
@@ -36,16 +33,15 @@ def quick_fixes(run: Run) -> Batches:
 
 
 def mutations(run: Run) -> Batches:
-    check = run.baseline.verdicts[-1][0]
+    check, _ = run.baseline.verdicts[-1]
     survivors: list[Candidate] = []
-    for suspect in _suspects(run)[:_MAX_SUSPECTS] if check.behavioural else ():
-        run.activity(f"Trying small changes to {suspect.function}")
-        found = mutants(run.workspace.read(suspect.path, {}), suspect.function)
-        for index in (
-            check.sift(run.trials, suspect.path, [m.source for m in found], _SIFT_SECONDS) if found else ()
-        ):
+    for path, function in _suspects(run)[:_MAX_SUSPECTS]:
+        run.activity(f"Trying small changes to {function}")
+        found = mutants(run.workspace.read(path, {}), function)
+        sources = [mutant.source for mutant in found]
+        for index in check.sift(run.trials, path, sources, _SIFT_SECONDS) if found else ():
             with suppress(ToolError):
-                edits = run.workspace.edited({}, suspect.path, found[index].source)
+                edits = run.workspace.edited({}, path, sources[index])
                 survivors.append(Candidate(edits, "quickfix", found[index].note, found[index].cost))
     yield _within(_SIFT_SECONDS, sorted(survivors, key=lambda candidate: candidate.cost)[:_MAX_SURVIVORS])
 
@@ -76,109 +72,69 @@ def furthest(run: Run) -> Attempt:
 
 def _conversed(run: Run, conversation: Conversation) -> Batches:
     """A capable model does best when it is told why it failed."""
+    desk = conversation.desk
     while True:
-        desk = conversation.desk
         before, reply = desk.edits, conversation.until_reply()
         try:
             # After edits, a block in the reply only shows them.
-            edits = _grafted(run, before, code_of(reply)) if desk.edits == before else desk.edits
+            options = readings(run, before, reply) if desk.edits == before else [desk.edits]
         except ToolError as error:
             conversation.tell(str(error))
             continue
         tried = len(run.attempts)
-        yield [Candidate(edits, "model")]
+        for edits in options:
+            yield [Candidate(edits, "model")]
         attempt = run.attempts[tried]
-        objection = (
-            " ".join(attempt.doubts) + " Keep what the code meant." if attempt.passed else _failure(attempt)
-        )
-        conversation.tell(f"That was not accepted:\n{objection}")
+        objection = _failure(attempt) or f"{' '.join(attempt.doubts)} Keep what the code meant."
+        change = run.workspace.diff(attempt.candidate.edits)[:_MAX_ECHO] if desk.edits == before else ""
+        conversation.tell(f"{change}That was not accepted:\n{objection}")
 
 
 def _resampled(run: Run, meter: Meter, first: Opening, edits: Edits) -> Batches:
     """A small model cannot use tools or feedback, and does best with many fresh tries."""
     assert run.model
-    suspects = [] if edits or not run.baseline.verdicts[-1][0].behavioural else _suspects(run)[:3]
+    record, suspects = run.model.record, [] if edits else _suspects(run)[:_MAX_DRAFTED]
     if not suspects and not single_target(run.workspace, run.model):
-        raise ModelError(
-            f"{run.model.record.name} is too small to explore a project: name one small file with --edit."
-        )
+        raise ModelError(f"{record.name} is too small to explore a project: name one small file with --edit.")
     request = replace(
-        first.request, samples=run.model.record.batch, temperature=0.7, start="```python\n", stop=("```",)
+        first.request, samples=record.batch, temperature=0.7, start="```python\n", stop=("```",)
     )
-    while True:
-        drawn, batch = run.session.state.calls, []
-        suspect = suspects[drawn // request.samples % len(suspects)] if suspects else None
-        if suspect:
-            source, readings = run.workspace.read(suspect.path, {}), readings_of(run.attempts, suspect.path)
-            draft = draft_request(
-                run.task.goal,
-                source,
-                suspect.function,
-                _failure(run.baseline),
-                drawn // len(suspects),
-                readings,
-            )
-            replies = meter.ask(draft, {"code": draft.start})
-        else:
-            replies = meter.ask(request, first.sections)
-        for code in (code_of(reply.message.text) for reply in replies if reply.whole):
+    for turn in count():
+        if suspects:
+            yield _drafted(run, meter, *suspects[turn % len(suspects)], turn // len(suspects) * record.batch)
+            continue
+        batch = []
+        for reply in meter.ask(request, first.sections):
             with suppress(ToolError):
-                if not suspect:
-                    batch.append(Candidate(_grafted(run, edits, code), "model"))
-                elif code and (merged := with_function(source, suspect.function, code)):
-                    batch.append(Candidate(run.workspace.edited({}, suspect.path, merged), "model"))
+                batch += [Candidate(readings(run, edits, reply.message.text)[0], "model")] * reply.whole
         yield batch
 
 
-def _grafted(run: Run, edits: Edits, code: str | None) -> Edits:
-    """The edits that a block of code stands for. Raises ToolError, with what to tell the model."""
-    workspace, target = run.workspace, single_target(run.workspace, run.model)
-    if code and not target:
-        target = _definer(run, edits, code) or (None if edits else lone_module(workspace))
-    if not code or not target:
-        if edits and not single_target(workspace, run.model):
-            return edits
-        raise ToolError(
-            "Reply with one code block." if target else "Nothing has been changed yet. Use the tools."
-        )
-    if target == CELL and run.task.cell:
-        return workspace.edited(edits, CELL, into_cell(run.task.cell, workspace.read(CELL, edits), code))
-    return workspace.edited(
-        edits, target, into_file(workspace.read(target, edits), code) if target.endswith(".py") else code
-    )
+def _drafted(run: Run, meter: Meter, path: str, function: str, drawn: int) -> list[Candidate]:
+    source, known = run.workspace.read(path, {}), readings_of(run.attempts, path)
+    request = draft_request(run.task.goal, source, function, _failure(run.baseline), drawn, known)
+    batch = []
+    for reply in meter.ask(request, {"code": request.start}):
+        for code in blocks_of(reply.message.text)[:1] if reply.whole else ():
+            with suppress(ToolError):
+                if merged := with_function(source, function, code):
+                    batch.append(Candidate(run.workspace.edited({}, path, merged), "model"))
+    return batch
 
 
-def _definer(run: Run, edits: Edits, code: str) -> str | None:
-    """The one editable file that has the functions that this code defines."""
-    try:
-        names = [name.rpartition(".")[2] for name in functions_of(parse(code))]
-    except SyntaxError:
-        return None
-    files = []
-    for path in run.workspace.editable:
-        with suppress(ToolError):
-            if path.endswith(".py") and any(
-                f"def {name}(" in run.workspace.peek(path, edits) for name in names
-            ):
-                files.append(path)
-    return files[0] if len(files) == 1 else None
-
-
-def _suspects(run: Run) -> list[Suspect]:
-    """The functions that failing checks ran, those that the goal names first."""
+def _suspects(run: Run) -> list[tuple[str, str]]:
+    """The files and names of the functions that a failing check ran, those that the goal names first."""
+    check, verdict = run.baseline.verdicts[-1]
     found = []
-    for path, line in run.baseline.last.suspects:
+    for path, line in verdict.suspects if check.behavioural else ():
         with suppress(SyntaxError, ToolError):
             for name, node in functions_of(parse(run.workspace.read(path, {}))).items():
                 first = min(part.lineno for part in (node, *node.decorator_list))
-                tests = name.startswith(("test", "check")) and any(
-                    isinstance(n, ast.Assert) for n in node.body
-                )
+                tests = name.startswith(("test", "check")) and ast.Assert in map(type, node.body)
                 if first <= line <= (node.end_lineno or line) and not tests:
-                    found.append(Suspect(path, name))
-    return sorted(
-        dict.fromkeys(found), key=lambda suspect: suspect.function.rpartition(".")[2] not in run.task.goal
-    )
+                    found.append((path, name))
+    named = set(re.findall(r"\w+", run.task.goal))
+    return sorted(dict.fromkeys(found), key=lambda suspect: suspect[1].rpartition(".")[2] not in named)
 
 
 def _failure(attempt: Attempt) -> str:

@@ -42,7 +42,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     namespace.setdefault("get_ipython", _shell)
     namespace[MAGIC] = _magic
     warnings.filterwarnings("ignore", ".*non-interactive.*cannot be shown")
-    witness = Witness(job["editable"] or [_CELL])
+    witness = Witness(Editable(job["copy"], job["editable"] or [_CELL]))
     if "sieve" in job:
         sieve = Sieve(job["sieve"])
         sieve.keep(lambda source: _execute(source, job["indexes"], lambda value: None))
@@ -55,7 +55,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         with witness.watching() if job["asserts"] else nullcontext():
             _execute(job["source"], job["indexes"], shown.append)
     except BaseException as error:
-        report = failure.report(error, Editable([_CELL, *job["editable"]]), namespace)
+        report = failure.report(error, Editable(job["copy"], [_CELL, *job["editable"]]), namespace)
         return {"failures": [report], "ran": {"": list(witness.ran)}, **witness.report()}
 
     results = {name: namespace[name] for name in job["writes"] if name in namespace}

@@ -32,3 +32,8 @@ def load(saved: dict[str, Any]) -> None:
     with open(os.path.join(saved["folder"], "variables"), "rb") as file:
         unpickler = pickle.Unpickler(file, buffers=buffers)
         namespace.update([unpickler.load() for _ in range(saved["count"])])
+    with open(os.path.join(saved["folder"], "random"), "rb") as file:
+        for name, state in pickle.load(file).items():
+            if name.partition(".")[0] in sys.modules:  # so that a seed that the user set holds here too
+                module = importlib.import_module(name)
+                (getattr(module, "setstate", None) or module.set_state)(pickle.loads(state))

@@ -16,8 +16,10 @@ _MAX_CLAIMED_BYTES = 500_000_000
 class Editable(dict[str, "str | None"]):
     """For the file name that a frame carries, its name in the workspace if candidates may change it."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = {name if name.startswith("<") else os.path.abspath(name): name for name in names}
+    def __init__(self, copy: str, names: Iterable[str]) -> None:
+        self._names = {
+            name if name.startswith("<") else os.path.normpath(f"{copy}/{name}"): name for name in names
+        }
 
     def __missing__(self, filename: str) -> str | None:
         self[filename] = self._names.get(filename) or self._names.get(os.path.realpath(filename))
@@ -25,11 +27,13 @@ class Editable(dict[str, "str | None"]):
 
 
 def enter(job: dict[str, Any]) -> None:
-    os.chdir(job["copy"])
+    os.chdir(os.path.join(job["copy"], job.get("folder", "")))
+    os.environ.update(job.get("env", {}))
+    added = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     # An editable install puts the original on the path, where a broken candidate would never be seen.
     sys.path[:] = [entry for entry in sys.path if not _is_original(entry, job["root"])]
-    sys.path[:0] = job["path"]
-    os.environ["PYTHONPATH"] = os.pathsep.join(job["path"])
+    sys.path[:0] = added + job["path"]
+    os.environ["PYTHONPATH"] = os.pathsep.join(added + job["path"])
     sys.path_importer_cache.clear()
     importlib.invalidate_caches()
 

@@ -1,12 +1,14 @@
-"""The job that runs a Python file as `python FILE` would, and the one that only imports files."""
+"""The job that runs a script or a module as `python` would, and the one that only imports files."""
 
 from __future__ import annotations
 
 import ast
-import importlib
+import importlib.util
 import os
+import runpy
 import sys
 import traceback
+import unittest
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -19,27 +21,34 @@ from nbsolve.trial.witness import Witness, witnessed
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
-    witness = Witness(job["editable"])
-    sources = Editable(job["editable"])
+    editable = Editable(job["copy"], job["editable"])
+    witness = Witness(editable)
+    dodged: list[str] = []
+
+    def note_skip(error: BaseException, *reason: object) -> None:
+        dodged.extend(filter(None, [editable[sys._getframe(1).f_code.co_filename]]))
+
+    unittest.SkipTest.__init__ = note_skip  # type: ignore[method-assign]
     try:
         if "modules" in job:
             for name in job["modules"]:
                 import_file(name)
             return {}
         sys.argv = job["arguments"]
-        script = os.path.abspath(sys.argv[0])
-        sys.path.insert(0, os.path.dirname(script))
+        sys.path.insert(0, os.path.dirname(os.path.abspath(sys.argv[0])))
+        if sys.argv[0] == "-m" and not importlib.util.find_spec(sys.argv[1].partition(".")[0]):
+            return {"unknown": f"There is no module named {sys.argv[1]}."}
         if "sieve" in job:
-            return {"alive": _sift(job["sieve"], script)}
+            return {"alive": _sift(Sieve(job["sieve"]), job["sieve"]["file"], editable)}
         with witness.watching():
-            _execute(Path(script).read_bytes(), script, sources)
+            _execute(editable)
     except BaseException as error:
         return {
-            "failures": [failure.report(error, sources)],
+            "failures": [failure.report(error, editable)],
             "ran": {"": list(witness.ran)},
             **witness.report(),
         }
-    return witness.report()
+    return {"dodged": dodged, **witness.report()}
 
 
 def module_name(path: str) -> str:
@@ -58,12 +67,18 @@ def import_file(path: str) -> ModuleType:
     return importlib.import_module(module_name(path))
 
 
-def _execute(source: str | bytes, script: str, editable: Editable) -> None:
-    tree = ast.parse(source, script)
-    witnessed(tree)
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = script
+def _execute(editable: Editable, source: str | None = None) -> None:
+    """Do what Python would with `sys.argv`. `source` stands in for the script's own."""
+    script = os.path.abspath(sys.argv[0])
     try:
+        if sys.argv[0] == "-m":
+            sys.argv = sys.argv[1:]
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+            return
+        tree = ast.parse(source or Path(script).read_bytes(), script)
+        witnessed(tree)
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        main.__file__ = script
         exec(compile(tree, script, "exec", dont_inherit=True), vars(main))
     except SystemExit as exit:
         # The script may end itself well. The code under test may not do that for it.
@@ -72,12 +87,11 @@ def _execute(source: str | bytes, script: str, editable: Editable) -> None:
             raise
 
 
-def _sift(order: dict[str, Any], script: str) -> list[int]:
-    sieve = Sieve(order)
-    if os.path.abspath(order["path"]) == script:
-        sieve.keep(lambda source: _execute(source, script, Editable(())))
+def _sift(sieve: Sieve, file: str, editable: Editable) -> list[int]:
+    if file == os.path.abspath(sys.argv[0]):
+        sieve.keep(lambda source: _execute(editable, source))
     else:
         with suppress(Exception):
-            import_file(order["path"])
-        sieve.keep_swapped(lambda: _execute(Path(script).read_bytes(), script, Editable(())))
+            import_file(file)
+        sieve.keep_swapped(lambda: _execute(editable))
     return sieve.alive

@@ -36,7 +36,7 @@ class Sieve:
 
     def keep_swapped(self, test: Callable[[], object]) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""
-        filename = os.path.abspath(self._order["path"])
+        filename = self._order["file"]
         original = list(_codes(compile(self._order["source"], filename, "exec", dont_inherit=True)))
         loaded = [item for item in gc.get_objects() if type(item) is FunctionType]
         functions = [

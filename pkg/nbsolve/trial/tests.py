@@ -85,7 +85,8 @@ def _must_fail() -> None:
 
 class _Watcher:
     def __init__(self, job: dict[str, Any]) -> None:
-        self.witness = Witness(job["editable"])
+        self._sources = Editable(job["copy"], job["editable"])
+        self.witness = Witness(self._sources)
         self.report: dict[str, Any] = {
             "outcomes": {},
             "deselected": [],
@@ -94,7 +95,6 @@ class _Watcher:
             "broken": [],
             "dodged": [],
         }
-        self._sources = Editable(job["editable"])
         self._job = job
         self._sieve = Sieve(job["sieve"]) if "sieve" in job else None
 

@@ -20,6 +20,27 @@ def sounds_secret(name: object) -> bool:
     return bool(_SECRET.search(str(name)))
 
 
+def data_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own variables, newest first, without functions and modules."""
+    own = (
+        item
+        for item in reversed(list(namespace.items()))
+        if item[0][:1] != "_" and item[0] not in ("In", "Out")
+    )
+    return {name: value for name, value in own if not (callable(value) or isinstance(value, ModuleType))}
+
+
+def meant_by(goal: str, namespace: Mapping[str, Any]) -> list[str]:
+    """The tables and arrays that a goal speaks of, by their names or by their columns."""
+    words = set(re.findall(r"\w\w+", goal.lower()))
+    return [
+        name
+        for name, value in data_in(namespace).items()
+        if _shape(value)
+        and words & {str(key).lower() for key in (name, *getattr(value, "columns", ())[:1000])}
+    ]
+
+
 def schema(name: str, value: Any, examples: bool, mentioned: str) -> str:
     """One line. Without `examples`, text is shown only by its form ('1,200' as '9,999') and tables show no number."""
 

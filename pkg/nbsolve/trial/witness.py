@@ -9,7 +9,7 @@ import operator
 import random
 import reprlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
@@ -67,12 +67,12 @@ def literal(value: object, on_object: Callable[[object], None] = lambda value: N
 
 
 class Witness:
-    def __init__(self, editable: Collection[str]) -> None:
+    def __init__(self, editable: Editable) -> None:
         self.compared: list[tuple[str, str | None, str | None]] = []
         self.calls: list[dict[str, Any]] = []
         self.rigged = ""
         self.ran: dict[tuple[str, int], None] = {}  # each editable function that ran, by file and line
-        self._editable = Editable(editable)
+        self._editable = editable
         self._last: tuple[object, str, object] = (None, "", None)
         self._inside = False
         self._traced = 0

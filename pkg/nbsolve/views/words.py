@@ -68,17 +68,14 @@ def next_step(state: State, command: str) -> str:
         return f"Answer with `{command} answer {name} yes`, or `no`."
     if not proposal or proposal["status"] == "failed":
         return ""
+    if not state.applied:
+        if proposal["changes"]:
+            return f"Nothing has changed yet: `{command} apply {name}` writes it."
+        return f"`%nbsolve apply {name}` inserts it as a new cell, without running it."
     if not proposal["changes"]:
-        return (
-            "The cell is inserted below, and has not been run."
-            if state.applied
-            else f"`%nbsolve apply {name}` inserts it as a new cell, without running it."
-        )
-    return (
-        f"Applied. `{command} undo {name}` takes it back."
-        if state.applied
-        else f"Nothing has changed yet: `{command} apply {name}` writes it."
-    )
+        return "The cell is inserted below, and has not been run."
+    reload = " A module that this kernel has imported needs `importlib.reload`." * command.startswith("%")
+    return f"Applied. `{command} undo {name}` takes it back.{reload}"
 
 
 def _names(names: list[str]) -> str:

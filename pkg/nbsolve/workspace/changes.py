@@ -28,6 +28,8 @@ def apply_changes(changes: Sequence[Change]) -> None:
             moved = change.path.resolve() != change.path
             if moved or (change.path.read_bytes() if exists else None) != change.before:
                 raise Conflict(f"{change.path} has changed since it was read, so nothing was written.")
+            if exists and not change.path.stat().st_mode & 0o222:
+                raise Conflict(f"{change.path} is read-only, so nothing was written.")
         for change in changes:
             _write(change.path, change.after)
             done.append(change)
@@ -48,6 +50,11 @@ def _write(path: Path, content: bytes | None) -> None:
     try:
         partial.write_bytes(content)
         if path.exists():
+            old, new = path.stat(), partial.stat()
+            if (old.st_nlink, old.st_uid, old.st_gid) != (1, new.st_uid, new.st_gid):
+                partial.unlink()  # there is room for it, and only writing in place keeps the links and the owner
+                path.write_bytes(content)
+                return
             shutil.copymode(path, partial)
         partial.replace(path)
     finally:

@@ -13,6 +13,7 @@ _MUTATORS = {
     "partial_fit", "pop", "popitem", "popleft", "put", "read", "readline", "remove", "reverse", "rotate",
     "shuffle", "step", "subtract", "update", "write", "writelines", "writerow", "writerows",
 }  # fmt: skip
+_PLOTTERS, _PLOTS = {"plt", "pyplot", "pylab", "sns"}, {"plot", "hist", "boxplot"}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -34,6 +35,18 @@ class Statement:
         return isinstance(self.node, ast.Import | ast.ImportFrom)
 
     @property
+    def asserts(self) -> bool:
+        """Whether it runs an `assert`, or a helper such as `np.testing.assert_allclose`."""
+        return any(assertion(node) for node in _executed(self.node))
+
+    @property
+    def draws(self) -> bool:
+        methods = (node.attr for node in _executed(self.node) if isinstance(node, ast.Attribute))
+        return not isinstance(self.node, _SCOPES) and bool(
+            self.reads & _PLOTTERS or _PLOTS.intersection(methods)
+        )
+
+    @property
     def first_line(self) -> int:
         return min(node.lineno for node in (self.node, *getattr(self.node, "decorator_list", ())))
 
@@ -53,6 +66,16 @@ class Remainder:
     spoilt: frozenset[str]  # so would running only the remainder
 
 
+def assertion(node: ast.AST) -> ast.expr | None:
+    """What the node asserts, if anything."""
+    match node:
+        case ast.Assert(test=test):
+            return test
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if name.startswith("assert"):
+            return node
+    return None
+
+
 def statements(source: str) -> list[Statement]:
     """Raises SyntaxError."""
     found: list[Statement] = []
@@ -61,6 +84,7 @@ def statements(source: str) -> list[Statement]:
         reads, binds = _names(node)
         executed = list(_executed(node))
         changes = frozenset(_changed(executed)).union(*(effects.get(name, ()) for name in reads))
+        changes -= _own_targets(node)
         if isinstance(node, ast.FunctionDef):
             effects[node.name] = frozenset(_changed(ast.walk(node))) & (reads | binds)
         stored = (part for part in executed if isinstance(part, ast.Subscript | ast.Attribute))
@@ -91,6 +115,8 @@ def remainder(original: str, failed_at: tuple[int, int], corrected: str) -> Rema
     done = {after: before for before, after in pairs if before < len(ran)}
     dropped = [statement for index, statement in enumerate(ran) if index not in done.values()]
 
+    # A notebook closes its figures when a cell ends, even by an error, so they are drawn again.
+    done = {after: before for after, before in done.items() if not new[after].draws}
     # A stale variable holds something that the corrected cell would not have put there by then.
     undone = _union(s.writes for s in dropped if not s.is_import)
     stale = undone | _union(s.changes for s in begun)
@@ -142,17 +168,22 @@ def _needs(run: Sequence[Statement]) -> frozenset[str]:
 def _text(source: str, whole: Sequence[Statement], indexes: Sequence[int]) -> str:
     if len(indexes) == len(whole):
         return source
-    lines, parts = lines_of(source), []
+    lines, parts = lines_of(source), {}
     for index in indexes:
         statement = whole[index]
-        start = whole[index - 1].last_line if index else statement.first_line - 1  # with the comments above
-        shared = start == statement.first_line or any(
-            s.first_line == statement.last_line for s in whole[index + 1 :]
-        )
-        parts.append(
-            f"{ast.unparse(statement.node)}\n" if shared else "".join(lines[start : statement.last_line])
-        )
-    return "".join(parts).strip("\n")
+        beside = [
+            i
+            for i, other in enumerate(whole)
+            if other.first_line <= statement.last_line and statement.first_line <= other.last_line
+        ]
+        if set(beside) <= set(indexes):
+            start = (
+                whole[beside[0] - 1].last_line if beside[0] else statement.first_line - 1
+            )  # with the comments above
+            parts[beside[0]] = "".join(lines[start : whole[beside[-1]].last_line])
+        else:  # it shares its line with a statement that has run
+            parts[index] = f"{ast.unparse(statement.node)}\n"
+    return "".join(parts.values()).strip("\n")
 
 
 def _names(node: ast.stmt) -> tuple[frozenset[str], frozenset[str]]:
@@ -169,18 +200,16 @@ def _names(node: ast.stmt) -> tuple[frozenset[str], frozenset[str]]:
                     reads.add(symbol.get_name())
                 if symbol.is_assigned() or symbol.is_imported():
                     binds.add(symbol.get_name())
-    if isinstance(node, ast.For | ast.With):
-        targets = [node.target] if isinstance(node, ast.For) else [item.optional_vars for item in node.items]
-        own = {
-            name.id for target in targets if target for name in ast.walk(target) if isinstance(name, ast.Name)
-        }
-        sources = [node.iter] if isinstance(node, ast.For) else [item.context_expr for item in node.items]
-        reads -= own - {
-            name.id for source in sources for name in ast.walk(source) if isinstance(name, ast.Name)
-        }
-    elif isinstance(node, ast.Delete):
+    if isinstance(node, ast.Delete):
         reads |= binds
-    return frozenset(reads), frozenset(binds)
+    return frozenset(reads - _own_targets(node)), frozenset(binds)
+
+
+def _own_targets(node: ast.stmt) -> set[str]:
+    """The names that a `for` or a `with` sets before its body uses them."""
+    heads = [node.target, node.iter] if isinstance(node, ast.For) else getattr(node, "items", [])
+    names = [name for head in heads for name in ast.walk(head) if isinstance(name, ast.Name)]
+    return {name.id for name in names} - {name.id for name in names if isinstance(name.ctx, ast.Load)}
 
 
 def _executed(node: ast.AST) -> Iterator[ast.AST]:

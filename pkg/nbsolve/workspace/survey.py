@@ -1,6 +1,7 @@
 """Sorts a project's files into those that trials get a copy of, and those that they only read."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
             return
         if any(entry.name == ".gitignore" and entry.is_file() for entry in entries):
             patterns = Path(folder, ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-            rules += ((prefix, pathspec.GitIgnoreSpec.from_lines(patterns)),)
+            rules += ((prefix, pathspec.GitIgnoreSpec.from_lines(filter(_is_valid, patterns))),)
         for entry in entries:
             name = prefix + entry.name
             if entry.name in _CACHES or entry.path in hidden or is_secret(Path(entry.path)):
@@ -63,6 +64,15 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
         if len(found) > MAX_ENTRIES:
             raise UsageError(f"{root} has over {MAX_ENTRIES:,} files: list its data folders in .gitignore.")
     return found
+
+
+def _is_valid(pattern: str) -> bool:
+    """Git passes over a line such as `build\\`, and so must we."""
+    try:
+        pathspec.GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _is_foreign(folder: os.DirEntry[str], name: str, rules: _Rules) -> bool:

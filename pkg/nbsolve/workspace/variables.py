@@ -53,6 +53,13 @@ class Variables:
         # After `import a.b`, the variable is `a`, and importing that alone may not bring `a.b`.
         loaded = (f"{module}.{attribute}" for module in self._modules.values() for attribute in attributes)
         submodules = [name for name in loaded if name in sys.modules]
+        generators = {"random": "getstate", "numpy.random": "get_state"}
+        states = {
+            name: getattr(sys.modules[name], get)() for name, get in generators.items() if name in sys.modules
+        }
+        (self._folder / "random").write_bytes(
+            pickle.dumps({name: pickle.dumps(state) for name, state in states.items()})
+        )
         files = {"folder": str(self._folder), "count": len(self._saved or ()), "spans": self._spans}
         return {**files, "modules": self._modules, "submodules": submodules}
 

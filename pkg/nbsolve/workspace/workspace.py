@@ -4,30 +4,24 @@ import difflib
 import hashlib
 import json
 import os
-import re
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from glob import escape
+from itertools import chain
+from pathlib import Path
 
 from nbsolve.errors import ToolError
 from nbsolve.sandbox import is_secret
 from nbsolve.syntax import lines_of
 from nbsolve.task import CELL, Edits, Task
 from nbsolve.workspace.changes import Change
+from nbsolve.workspace.judges import Judges
 from nbsolve.workspace.mirror import Content, Copy, Entry, Link, Mirror
 from nbsolve.workspace.survey import survey
 from nbsolve.workspace.text import TextFile
 
 MAX_TEXT_BYTES = 10_000_000
-
-_JUDGES = re.compile(
-    r"""(.*/)?(
-        tests?/.* | test_[^/]*\.py | [^/]*_test\.py | tests?\.py | conftest\.py
-      | \.?pytest\.(ini|toml) | pyproject\.toml | tox\.ini | setup\.cfg | noxfile\.py
-      | (site|user)customize\.py | [^/]*\.pth | [^/]*\.pyc | [^/]*\.(dist|egg)-info/.*
-    )""",
-    re.VERBOSE,
-)
+_TRACES = ("__pycache__", ".ipynb_checkpoints")
 
 
 def is_home(folder: Path) -> bool:
@@ -42,6 +36,13 @@ class Workspace:
         self.root, self.scope = task.root, task.edit
         self.readable = (*task.read, *([] if is_home(task.root) else [task.root]))
         self._task = task
+        # What pytest and Jupyter leave beside a hidden test would give it away too.
+        traces = (
+            file.parent.glob(f"{folder}/{escape(file.stem)}[.-]*")
+            for file in task.hidden
+            for folder in _TRACES
+        )
+        self.hidden = (*task.hidden, *chain.from_iterable(traces))
         self._mirror = Mirror(scratch / "tree")
         self.copy = self._mirror.place(task.root)
         self._opened = {CELL: TextFile(None, task.cell.source)} if task.cell else {}
@@ -50,7 +51,7 @@ class Workspace:
     def _entries(self) -> dict[str, Entry]:
         if is_home(self.root):
             return {}
-        return survey(self.root, (".",) if self._task.read_only else self._task.edit, self._task.hidden)
+        return survey(self.root, (".",) if self._task.read_only else self._task.edit, self.hidden)
 
     def files(self, edits: Edits) -> list[str]:
         return sorted({name for name, entry in self._entries.items() if entry} | set(edits))
@@ -79,7 +80,7 @@ class Workspace:
         if not real.is_relative_to(self.root) or is_home(self.root):
             raise ToolError(f"{path} is outside the workspace.")
         inner = real.relative_to(self.root)
-        if real in self._task.hidden or is_secret(inner):
+        if real in self.hidden or is_secret(inner):
             raise ToolError(f"{path} is not readable.")
         return inner.as_posix()
 
@@ -104,6 +105,8 @@ class Workspace:
             raise ToolError(refusal)
         file = self._open(name)
         text = file.conformed(text)
+        if name != CELL and (objection := self.judges.objection(name, file.text, text)):
+            raise ToolError(objection)
         try:
             file.encode(text)
         except UnicodeError as error:
@@ -154,22 +157,9 @@ class Workspace:
             Change(self.root / name, file.content, file.encode(edits[name])) for name, file in files.items()
         ]
 
-    def is_judge(self, name: str) -> bool:
-        """Tests, their configuration and the files that a check names: whoever edits these passes anything."""
-        if not (self._task.checks or self._task.hidden):
-            return False
-        return bool(_JUDGES.fullmatch(name)) or name in self._named_by_checks
-
     @cached_property
-    def _named_by_checks(self) -> set[str]:
-        words = {
-            word for check in self._task.checks for word in re.split(r"::|[\s;&|<>=\"']+", check) if word
-        }
-        named = {PurePosixPath(word.removeprefix(f"{self.root}/")).as_posix() for word in words}
-        named |= {"Makefile"} if "make" in words else set()
-        code = {name for name in self._entries if name.endswith(".py") and not _JUDGES.fullmatch(name)}
-        # In `python app.py`, with no other code about, the script is the thing to repair.
-        return named - code if len(code) == 1 else named
+    def judges(self) -> Judges:
+        return Judges(self._task, self.sources({}), lambda name: self.peek(name, {}))
 
     def _refusal(self, name: str) -> str | None:
         scope = self._task.edit
@@ -177,7 +167,7 @@ class Workspace:
             return None
         if name == CELL or not any(path == "." or name.startswith(f"{path}/") for path in scope):
             return f"{name} is outside the write scope ({', '.join(scope) or 'the cell'})."
-        if self.is_judge(name):
+        if name in self.judges:
             return f"{name} is part of the checks and cannot be changed. Fix the code that they test."
         return None
 
