@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import torch
 import torch.nn.functional as F
@@ -117,14 +117,17 @@ def seconds(function, inputs, calls) -> float:
 
 
 def race(contestants, inputs, rounds) -> list[float]:
-    """Median seconds a call. The contestants take turns, so that a busy machine slows all alike."""
+    """Seconds a call, in each contestant's best round. They take turns, so that a busy machine slows all alike.
+
+    A median would flatter code with no threads there, since threads stall whenever one of them loses its core.
+    """
     warm = [min(seconds(each, inputs, 1) for _ in range(2)) for each in contestants]
     times = [[] for _ in contestants]
     gc.collect()
     for _ in range(rounds):
         for each, guess, samples in zip(contestants, warm, times, strict=True):
-            samples.append(seconds(each, inputs, max(1, int(0.001 / guess))))
-    return [median(samples) for samples in times]
+            samples.append(seconds(each, inputs, max(1, int(0.0003 / guess))))
+    return [min(samples) for samples in times]
 
 
 def table(size, options) -> None:
@@ -145,7 +148,7 @@ def table(size, options) -> None:
             torch.compiler.reset()
             contestants.append(torch.compile(function, dynamic=False, fullgraph=True))
         error = check(function, contestants[0], inputs)
-        times = race(contestants, inputs, options.rounds * (5 if size == "small" else 1))
+        times = race(contestants, inputs, options.rounds * (20 if size == "small" else 1))
         gains.append([each / times[0] for each in times[1:]])
         cells = [*(f"{each * 1e6:,.1f}" for each in times), *(f"{each:.2f}x" for each in gains[-1])]
         print(f"| {name} | {' | '.join(cells)} | {error:.1f} |", flush=True)
@@ -175,7 +178,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="*", choices=list(SHAPES), default=list(SHAPES))
     parser.add_argument("--only", nargs="+", help="the operators whose names contain one of these")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--cold", action="store_true", help="also time the first result with empty caches")
     parser.add_argument("--first-call", help=argparse.SUPPRESS)

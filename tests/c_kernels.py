@@ -3,25 +3,10 @@
 import ctypes
 import mmap
 
-import pytest
 import torch
 
 from nbsolve.packs.operator import c, compiler
-from nbsolve.packs.operator.c import layout
 from nbsolve.packs.operator.proof.tolerance import Expected, results
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "nbsolve" / "kernels"
-
-
-@pytest.fixture
-def threaded(monkeypatch):
-    """A schedule with threads, split reductions and several tiles, even on small tensors."""
-    monkeypatch.setattr(layout, "WORTH_THREADS", 0)
-    return c.Schedule(threads=3, tile=32, unroll=2)
 
 
 def load(program, schedule=None):
@@ -57,4 +42,5 @@ def assert_matches(function, inputs, schedule=None):
         arguments = [fenced(each, at_end) for each in program.tensors]
         outputs = results(kernel(*arguments))
         assert [each.stride() for each in outputs] == [each.strides for each in program.outputs]
-        assert not expected.compare([*outputs, *(arguments[at] for at in program.mutated)]).failure
+        failure = expected.compare([*outputs, *(arguments[at] for at in program.mutated)]).failure
+        assert not failure, failure

@@ -6,7 +6,7 @@ import platform
 import pytest
 import torch
 
-from c_kernels import build, cache  # noqa: F401
+from c_kernels import build
 
 NARROWER = ["-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else []
 ULPS = {

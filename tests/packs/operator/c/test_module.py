@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from c_kernels import build, cache, load  # noqa: F401
+from c_kernels import build, load
 from nbsolve.packs.operator import c, compiler
 
 X = torch.arange(40.0)
@@ -107,7 +107,7 @@ def test_schedules_differ_and_are_all_right():
     schedules = c.schedules(program)
     assert len(set(schedules)) == len(schedules) > 3
     for schedule in schedules:
-        assert c.Schedule(**json.loads(json.dumps(schedule.to_dict()))) == schedule
+        assert c.Schedule(**json.loads(json.dumps(schedule.as_dict()))) == schedule
         torch.testing.assert_close(load(program, schedule)(x), (x.sum(0), x.amax(1)), atol=1e-4, rtol=0)
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from c_kernels import assert_matches, build, cache, threaded  # noqa: F401
+from c_kernels import assert_matches, build
 
 
 def randn(*shape, dtype=torch.float32):
@@ -64,6 +64,10 @@ CASES = {
     "adaptive pool": (lambda x: F.adaptive_avg_pool2d(x, (3, 17)), randn(1, 2, 7, 40)),
     "channels last": (lambda x: F.max_pool2d(x, 2).softmax(1), randn(2, 6, 6, 19).permute(0, 3, 1, 2)),
     "depthwise": (torch.nn.Conv2d(3, 6, (3, 5), padding=2, dilation=(2, 1), groups=3), randn(2, 3, 7, 23)),
+    "depthwise, channels last": (torch.nn.Conv2d(19, 19, 3, 1, 1, groups=19), randn(2, 7, 6, 19).permute(0, 3, 1, 2)),
+    "pool added in place": (lambda x, y: y.add_(F.avg_pool2d(x, 2)), randn(1, 14, 40), randn(1, 7, 20)),
+    "large transpose": (lambda x, y: x + y.t(), randn(270, 259), randn(259, 270)),
+    "casts": (lambda x: ((x > 0).float(), x.long(), x.bool(), (x < 1).half(), (x > 0).long() * 3), randn(50) * 3),
     "transposed depthwise": (torch.nn.ConvTranspose1d(3, 3, 4, 3, 1, groups=3), randn(2, 3, 23)),
     "linear": (lambda x, w, b: F.gelu(F.linear(x.tanh(), w, b)), randn(5, 9), randn(21, 9), randn(21)),
     "convolution": (lambda x, w: F.conv2d(x, w).relu(), randn(2, 7, 7, 3).permute(0, 3, 1, 2), randn(4, 3, 3, 3)),
@@ -81,7 +85,7 @@ def test_one_thread(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_threads_and_tiles(name, threaded):  # noqa: F811
+def test_threads_and_tiles(name, threaded):
     function, *inputs = CASES[name]
     assert_matches(function, inputs, threaded)
 
@@ -91,6 +95,10 @@ def test_long_sums_do_not_drift(shape):
     x = torch.full(shape, 0.1)
     total = build(lambda x: x.sum(0), x)(x)
     torch.testing.assert_close(total.double(), x.double().sum(0), rtol=5e-7, atol=0)
+
+
+def test_tensors_large_enough_to_be_prefetched():
+    assert_matches(lambda x: (x.softmax(1), x.sum(0), x[1:] * 2), [randn(1031, 1021)])
 
 
 def test_a_product_is_rounded_before_its_maximum_is_taken_off():

@@ -1,13 +1,15 @@
 """Writes one kernel as a C function: its rows, and inside them one pass over the columns after another."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from ..compiler.index import Node, dense_strides, extent, walk
 from ..compiler.ir import Buffer, Expr, Kernel, Reduce, Scan, Store
+from .bands import write_band
 from .code import Code
 from .folds import Accumulator, Running
-from .layout import CACHED, Layout, along_columns, passes, price
+from .layout import CACHED, Layout, along_columns, frontier, passes, price
+from .prefetch import lookahead
 from .schedule import Schedule
 from .spelling import pointer
 from .values import Values
@@ -18,22 +20,6 @@ COSTLY = 16  # a value of this price is kept for the next pass rather than compu
 LIGHT = 24  # a pass of up to this price waits on its accumulator, unless it has several
 
 
-def frontier(
-    roots: Sequence[Node], wanted: Callable[[Node], bool], done: Callable[[Node], bool]
-) -> list[Expr]:
-    """The outermost expressions under the roots that are wanted, leaving out all under those that are done."""
-    found, seen, pending = [], set(), list(reversed(roots))
-    while pending:
-        node = pending.pop()
-        if node not in seen and not done(node):
-            if isinstance(node, Expr) and wanted(node):
-                found.append(node)
-            else:
-                pending += reversed(node.children)
-        seen.add(node)
-    return found
-
-
 class KernelWriter:
     def __init__(self, kernel: Kernel, layout: Layout, schedule: Schedule) -> None:
         self.kernel, self.layout, self.schedule = kernel, layout, schedule
@@ -41,6 +27,7 @@ class KernelWriter:
         self.values = Values(kernel, layout.lanes, self.code)
         self.columns = [axis for axis in kernel.columns if axis is not layout.lanes]
         self.tile_slots = f"{layout.tile} / LANES" if layout.tile else None
+        self.swept = 0  # passes over the columns so far
         self.kept: dict[Expr, str] = {}  # arrays that hold a value for each column, from one pass to the next
 
     def function(self, name: str, buffers: Sequence[Buffer]) -> str:
@@ -82,6 +69,11 @@ class KernelWriter:
             self.store_columns(wide)
         if narrow:
             with self.tile() if self.layout.tile else nullcontext():
+                if self.layout.band:
+                    write_band(self.kernel, self.layout.band, self.values)
+                    return
+                if not self.kernel.columns:
+                    self.prefetch(narrow)
                 self.values.store(narrow)
 
     def reduce(self, group: Sequence[Reduce], later: Sequence[Node]) -> None:
@@ -140,6 +132,7 @@ class KernelWriter:
                 for node, array in keeping.items():
                     code.remember(node, value := self.values.named(node))
                     code.line(f"{array}[{cursor}] = {value};")
+                self.prefetch(roots)
                 yield
                 if cursor:
                     code.line(f"{cursor}++;")
@@ -151,6 +144,13 @@ class KernelWriter:
                 j, step = ("j", "LANES") if unroll == 1 else ("block", f"{unroll} * LANES")
                 loops.enter_context(code.block(f"for (i64 {j} = 0; {j} < {lanes.size}; {j} += {step})"))
             yield vectors()
+        self.swept += 1
+
+    def prefetch(self, roots: Sequence[Node]) -> None:
+        first = walk(*(node.body for group in passes(self.kernel)[:1] for node in group))
+        own = self.pending(roots) if self.kernel.columns else self.kernel.nodes
+        for load, distance in lookahead(self.kernel, self.layout, self.swept, first, own):
+            self.code.line(f"__builtin_prefetch({self.values.address(load)} + {distance});")
 
     @contextmanager
     def slots(self, unroll: int) -> Iterator[None]:

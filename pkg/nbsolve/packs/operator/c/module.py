@@ -9,6 +9,7 @@ from ..compiler.index import extent
 from ..compiler.ir import Buffer, Call, Kernel, Plan, View
 from .kernel import KernelWriter
 from .layout import lay_out
+from .packing import packed
 from .prelude import prelude
 from .schedule import Schedule
 from .spelling import pointer
@@ -60,11 +61,12 @@ class ModuleWriter:
         self.tensors = set(plan.arguments)
         self.kernel_numbers, self.run_numbers = count(), count()
         self.names = {buffer.name for buffer in (*plan.arguments, *self.needed(0))}
-        self.scratch_names = (name for number in count() if (name := f"partial_{number}") not in self.names)
+        self.scratch_names = (name for number in count() if (name := f"scratch_{number}") not in self.names)
         waiting: list[Kernel] = []
         for at, step in enumerate([*plan.steps, None]):
             if isinstance(step, Kernel):
-                waiting += split(step, schedule, self.scratch_names)
+                *copies, kernel = packed(step, schedule, self.scratch_names)
+                waiting += [*copies, *split(kernel, schedule, self.scratch_names)]
                 continue
             if waiting:
                 self.launch(waiting, self.needed(at))

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 class Schedule:
     threads: int = 1  # how many the work is cut for; above 1, a call uses torch's current count
     tile: int = 1024  # how many neighbouring rows a strided reduction or scan carries at once
-    unroll: int = 4  # how many accumulators a contiguous reduction keeps
+    unroll: int = 4  # accumulators of a contiguous reduction; rows that run their windows together
 
     def __str__(self) -> str:
         return f"threads {self.threads}, tile {self.tile}, unroll {self.unroll}"
 
-    def to_dict(self) -> dict[str, int]:
+    def as_dict(self) -> dict[str, int]:
         return asdict(self)

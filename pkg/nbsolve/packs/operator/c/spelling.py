@@ -35,4 +35,4 @@ def total(terms: Iterable[tuple[str, int]], constant: int) -> str:
     if constant or not parts:
         parts.append((str(abs(constant)), constant))
     text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for part, sign in parts)
-    return text.removeprefix("+ ")
+    return text[2:] if text.startswith("+") else f"-{text[2:]}"

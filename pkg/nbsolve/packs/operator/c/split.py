@@ -1,6 +1,6 @@
 """Shares out the columns of a reduction that has too few rows to keep the threads busy, as a loss has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 
@@ -53,15 +53,11 @@ def split(kernel: Kernel, schedule: Schedule, names: Iterator[str]) -> list[Kern
             Kernel((part, *kernel.rows), columns, tuple(partials)),
             Kernel(kernel.rows, (part,), tuple(totals)),
         ]
-        kernel = Kernel(kernel.rows, kernel.columns, tuple(map(replacing(results), kernel.stores)))
+        kernel = Kernel(kernel.rows, kernel.columns, tuple(map(rewriter(given=results), kernel.stores)))
     wide = tuple(store for store in kernel.stores if along_columns(kernel, store))
     narrow = tuple(store for store in kernel.stores if store not in wide)
     last = [Kernel(kernel.rows + kernel.columns, (), wide), Kernel(kernel.rows, (), narrow)]
     return kernels + [each for each in last if each.stores]
-
-
-def replacing(results: dict[Node, Node]) -> Callable[[Store], Store]:
-    return rewriter(rule=lambda node: results.get(node, node))
 
 
 def part_length(size: int, multiple: int, parts: int) -> int:

@@ -1,7 +1,8 @@
 """Writes the IR's expressions as C. Every value is a vector, and one that no lane changes is broadcast."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from ..compiler.index import Axis, Index, Lookup, Quotient, Term, extent
 from ..compiler.ir import (
@@ -31,7 +32,6 @@ WIDE_RELATIONS = {
 }  # fmt: skip
 SKIP_NAN = {"maximum": "larger", "minimum": "smaller"}  # one instruction, if the first operand is no NaN
 LONGEST_INLINE = 48  # characters
-UNROLLED_TAPS = 32
 
 
 def is_number(node: Expr) -> bool:
@@ -42,6 +42,8 @@ class Values:
     def __init__(self, kernel: Kernel, lanes: Axis | None, code: Code) -> None:
         self.lanes, self.code, self.types = lanes, code, Types()
         self.uses = Counter(child for node in kernel.nodes for child in node.children)
+        self.unrolled_taps = 16
+        self.checked: set[Load] = set()  # loads that an enclosing `if` has found to be inside their buffers
 
     def value(self, node: Expr, want: str | None = None) -> str:
         have = self.types.of(node)
@@ -103,12 +105,17 @@ class Values:
 
     def window(self, node: Reduce) -> str:
         accumulator = Accumulator(node, self.types, self.code)
-        with ExitStack() as loops:
-            for depth, axis in enumerate(node.axes):
-                short = axis.size <= WIDEST and extent(node.axes[depth:]) <= UNROLLED_TAPS
-                loops.enter_context(self.code.loop(axis, "k", unrolled=short))
+        with self.taps(node.axes):
             self.accumulate(accumulator)
         return accumulator.result()
+
+    @contextmanager
+    def taps(self, axes: Sequence[Axis]) -> Iterator[None]:
+        with ExitStack() as loops:
+            for depth, axis in enumerate(axes):
+                short = axis.size <= WIDEST and extent(axes[depth:]) <= self.unrolled_taps
+                loops.enter_context(self.code.loop(axis, "k", unrolled=short))
+            yield
 
     def accumulate(self, accumulator: Accumulator, valid: str | None = None) -> None:
         node, body = accumulator.node, accumulator.node.body
@@ -158,7 +165,7 @@ class Values:
         step = lane_step(load.offset, self.lanes)
         if step is None:
             text = f"gather_{storage.dtype}({base}, {self.vector(load.offset, 'vl')}, {size})"
-        elif self.stays_inside(load.offset, step, size):
+        elif load in self.checked or self.stays_inside(load.offset, step, size):
             text = f"load_{storage.dtype}({self.address(load)}, {step})"
         else:
             text = f"load_checked_{storage.dtype}({base}, {self.scalar(load.offset)}, {step}, {size})"

@@ -109,11 +109,11 @@ INLINE vf pow_vf(vf x, vf y) {
     vd z = CONVERT(y, vd) * (CONVERT(n, vd) * 0.6931471805599453 + s * series);
     vf high = CONVERT(z, vf), power = exp_vf(high);
     power = fma_vf(power, CONVERT(z - CONVERT(high, vd), vf), power);
-    vi unusual = ~((x > 0) & (x < INF) & (abs_vf(high) < 87));
+    vi zero = ((vi)x == 0) & (y > 0), unusual = ~zero & ~((x > 0) & (x < INF) & (abs_vf(high) < 87));
     if (any(unusual))
         for (int l = 0; l < LANES; l++)
             if (unusual[l]) power[l] = __builtin_powf(x[l], y[l]);
-    return power;
+    return where_vf(zero, x, power);
 }
 
 /* sin(x + phase * pi), for x up to 8192 in size. Pi is in four parts, whose multiples are exact. */

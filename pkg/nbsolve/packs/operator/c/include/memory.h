@@ -89,11 +89,15 @@ static __attribute__((noinline, cold)) $vector load_edge_$dtype(const $element *
     return widen_$dtype(x);
 }
 
+/* Whether loads that start anywhere from `low` to `high` stay in a buffer of `size`. */
+INLINE int inside(i64 low, i64 high, i64 step, i64 size) {
+    i64 below = step < 0 ? -step * (LANES - 1) : 0, above = step > 0 ? step * LANES - 1 : 0;
+    return __builtin_expect(low >= below && high < size - above, 1);
+}
+
 /* Spare lanes may read any part of the buffer, so only its two ends need care. */
 INLINE $vector load_checked_$dtype(const $element *p, i64 at, i64 step, i64 size) {
-    i64 below = step < 0 ? -step * (LANES - 1) : 0, above = step > 0 ? step * LANES - 1 : 0;
-    if (__builtin_expect(at >= below && at < size - above, 1)) return load_$dtype(p + at, step);
-    return load_edge_$dtype(p, at, step, size);
+    return inside(at, at, step, size) ? load_$dtype(p + at, step) : load_edge_$dtype(p, at, step, size);
 }
 
 /* The lanes stand at `index` on an axis of `size`, and those past its end are left out. */
