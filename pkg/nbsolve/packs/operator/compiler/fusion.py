@@ -29,6 +29,7 @@ class Fusion:
         self.lowered = lower(program, vendor)
         self.name = Names(buffer.name for buffer in (*program.arguments, *program.outputs))
         self.kept: dict[Buffer, Tensor] = {}
+        self.returned: set[Buffer] = set()  # two results must not share memory
 
     def plan(self) -> Plan:
         for tensor in self.lowered.products:
@@ -60,16 +61,10 @@ class Fusion:
     def output(self, tensor: Tensor, wanted: Buffer) -> View:
         """A result that is already in memory, and laid out right, is not copied."""
         view = tensor.view()
-        if view and view.buffer in self.kept and view.buffer.numel == wanted.numel:
+        if view and view.buffer in self.kept.keys() - self.returned and view.buffer.numel == wanted.numel:
             layouts = zip(wanted.shape, view.strides, wanted.strides, strict=True)
-            alone = (
-                sum(
-                    each.view() is not None and each.view().buffer is view.buffer
-                    for each in self.lowered.outputs
-                )
-                == 1
-            )  # type: ignore[union-attr]
-            if alone and all(size == 1 or have == want for size, have, want in layouts):
+            if all(size == 1 or have == want for size, have, want in layouts):
+                self.returned.add(view.buffer)
                 return replace(view, strides=wanted.strides)
         return View(self.keep(copy_of(tensor), wanted), wanted.shape, wanted.strides)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
-from .index import Axis, Index, Node, extent, flatten, unflatten
+from .index import Axis, Index, Node, extent, flatten, unflatten, walk
 from .ir import Kernel, Reduce, Scan
 from .loops import normalised, substituted
 from .tensors import Tensor
@@ -51,6 +51,13 @@ def rows_of(fold: Fold, kernel: Kernel) -> frozenset[Axis]:
 def leader(kernel: Kernel) -> Fold | None:
     """The row reduction or scan that decides what the kernel's rows are."""
     found = [fold for store in kernel.stores for fold in folds(store) if along_rows(fold)]
+
+    def feeds(inner: Fold, outer: Fold) -> bool:
+        """As a minimum over one axis feeds a softmax over another: the softmax leads, and the minimum is kept."""
+        nodes = walk(outer.body) if outer.free != inner.free else ()
+        return any(isinstance(node, Reduce | Scan) and node.origin is inner.origin for node in nodes)
+
+    found = [fold for fold in found if not any(feeds(fold, other) for other in found)]
     return max(
         found,
         key=lambda fold: (extent([*rows_of(fold, kernel), *loops(fold)]), origin(fold).order),

@@ -62,7 +62,7 @@ class Resizer:
             case "native_group_norm":
                 args[3:7] = new[0], new[1], prod(new[2:]), groups(args[6], old[1], new[1])
             case "convolution":
-                args[8] = self.convolution_groups(*args)
+                args[8] = self.convolution_groups(node.meta["val"].shape[1], *args)
             case "arange":
                 args[: min(len(args), 2)] = [
                     self.size(each) if each in self.known() else each for each in args[:2]
@@ -116,7 +116,9 @@ class Resizer:
                     return [*guess[:free], total // others, *guess[free + 1 :]]
         raise ValueError("the elements do not divide among the dimensions")
 
-    def convolution_groups(self, x: fx.Node, weight: fx.Node, bias: fx.Node | None, *geometry: Any) -> int:
+    def convolution_groups(
+        self, produced: int, x: fx.Node, weight: fx.Node, bias: fx.Node | None, *geometry: Any
+    ) -> int:
         transposed, count = geometry[3], geometry[5]
         channels, filters = self.values[x].shape[1], self.values[weight].shape
         if count > 1 and count == x.meta["val"].shape[1]:
@@ -124,6 +126,8 @@ class Resizer:
         inputs, outputs = (filters[0], filters[1] * count) if transposed else (filters[1] * count, filters[0])
         if inputs != channels or filters[0] % count or (bias and self.values[bias].shape[0] != outputs):
             raise ValueError("the channels do not match")
+        if outputs // count < min(produced // geometry[5], 4):
+            raise ValueError("too few channels are left for it to be a matrix product")
         return int(count)
 
 

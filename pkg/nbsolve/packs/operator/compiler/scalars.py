@@ -63,6 +63,11 @@ def guarded(bounds: Iterable[tuple[Index, int]], body: Expr, otherwise: Operand)
         and (not body.guards or body.fill is otherwise)
     ):
         return Load(body.buffer, body.offset, tuple(dict.fromkeys(body.guards + guards)), otherwise)
+    return masked(guards, body, otherwise)
+
+
+def masked(guards: tuple[Within, ...], body: Expr, otherwise: Operand) -> Expr:
+    """As `guarded`, but always by selecting, so that users with different fills share their loads."""
 
     def guard(node: Node) -> Node:
         if not isinstance(node, Load):

@@ -64,7 +64,7 @@ def shrink(program: Program, budget: int = BUDGET) -> Program:
 
 def cuts(size: int, excess: float, taken: set[int]) -> list[int]:
     """Odd sizes first, since they end inside a tile; and ones that no other dimension has, so that a mix-up shows."""
-    target = max(int(size / min(excess, max(size**0.35, 1.4))), 3)
+    target = max(int(size / min(max(excess**0.5, 1.1), max(size**0.35, 1.4))), 3)
     near = sorted(range(target, target + 4), key=lambda each: (each in taken, each % 2 == 0))
     rounder = [-(-target // step) * step for step in (8, 16, 64)]
     return [each for each in dict.fromkeys([*near, *rounder, size // 2, size - 1]) if 3 <= each < size]

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from .index import ZERO, Axis, Index, Lookup, Node, dense_strides, extent, flatten, walk
-from .ir import Apply, Buffer, Expr, Kernel, Load, Position, Reduce, Store, const, identity, rewriter
+from .ir import Apply, Buffer, Expr, Kernel, Load, Position, Reduce, Store, Within, const, identity, rewriter
 from .loops import normalised
-from .scalars import Operand, apply, guarded, where
+from .scalars import Operand, apply, masked, where
 
 
 def split(kernel: Kernel, length: int, name: Callable[[str], str]) -> Iterator[Kernel]:
@@ -55,8 +55,9 @@ class Chunks:
         self.stores: dict[Expr, Store] = {}
 
     def within(self, op: Any, element: Expr, position: Index = ZERO) -> Reduce:
-        body = guarded([(self.column, self.size)], element, identity(op, element.kind))
-        return Reduce(op, (self.step,), body, "row", position, None)
+        if self.size % self.step.size:
+            element = masked((Within(self.column, self.size),), element, identity(op, element.kind))
+        return Reduce(op, (self.step,), element, "row", position, None)
 
     def across(self, op: Any, partial: Expr, position: Index = ZERO) -> Reduce:
         return Reduce(op, (self.chunk,), partial, "row", position, None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -34,6 +34,8 @@ class Tensor:
     call: tuple[str, tuple[Any, ...]] | None = None  # the vendor's op, and its arguments after the operands
     order: int = field(default_factory=lambda: next(_order))
     known: dict[Point, Expr] = field(default_factory=dict)
+    known_since: int = 0
+    last_change: ClassVar[int] = 0  # keeping any tensor changes the expressions of all its users
 
     @property
     def numel(self) -> int:
@@ -46,10 +48,11 @@ class Tensor:
             return zero
         if self.buffer:
             return Load(self.buffer, strided(point, self.buffer.strides), (), zero)
+        if self.known_since != Tensor.last_change:
+            self.known, self.known_since = {}, Tensor.last_change
         if point not in self.known:
             assert self.body
             self.known[point] = convert(self.body(point), zero.kind)
-            _evaluated.append(self)
         return self.known[point]
 
     def broadcast(self, index: Point) -> Expr:
@@ -58,8 +61,7 @@ class Tensor:
     def keep(self, buffer: Buffer | None) -> None:
         """From now on the tensor is loaded from this buffer, or with None computed where it is used."""
         self.buffer = buffer
-        while _evaluated:
-            _evaluated.pop().known.clear()
+        Tensor.last_change = next(_order)
 
     def view(self) -> View | None:
         """The tensor as a strided view of memory, if that is all it is."""
@@ -74,9 +76,6 @@ class Tensor:
             for axis, dense in zip(axes, self.strides or dense_strides(self.shape), strict=True)
         )
         return View(load.buffer, self.shape, strides, load.offset.constant)
-
-
-_evaluated: list[Tensor] = []
 
 
 def dense_like(example: torch.Tensor) -> tuple[int, ...]:

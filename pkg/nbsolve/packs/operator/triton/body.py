@@ -259,6 +259,9 @@ def conjunction(tests: Sequence[Code]) -> Code:
 def noun(node: Expr) -> str:
     if isinstance(node, Load):
         return node.buffer.name
+    match node:
+        case Apply("div", (Reduce("sum"), Const())):
+            return "mean"
     if node.kind == "bool":
         return "inside" if isinstance(node, Within) else "holds"
     return NOUNS.get(node.op, node.op) if isinstance(node, Apply) else "position"

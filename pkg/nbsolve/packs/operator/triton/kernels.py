@@ -9,7 +9,7 @@ import torch
 from ..compiler.index import Axis, Node
 from ..compiler.ir import Expr, Kernel, Reduce, Scan, identity
 from ..compiler.naming import Names
-from .body import INT32, Body
+from .body import INT32, LONGEST_INLINE, Body
 from .schedule import Schedule
 from .syntax import NOUNS, TYPES, Code, combined, literal, reduction
 from .tiling import DotTiles, Span, Tiles, dot_tiles, levels, tiles
@@ -63,6 +63,12 @@ class Rows:
             block = body.tile[0][1]
             stem = "row" if self.kernel.columns else "index"
             body.spread(rows, stem, block, start_of(rows, number, block), "" if self.flat else "[:, None]")
+            if self.tiles.scalar:
+                index = body.lanes[rows.axes[0]].name
+                body.say(
+                    "# No vectors: a window's loads are unaligned, and coalesce best one element to a thread."
+                )
+                body.say(f"{index} = tl.max_contiguous(tl.multiple_of({index}, 1), 1)")
         if self.columns.axes and not self.looped:
             self.spread_columns(None)
         for level in levels(self.kernel):
@@ -113,7 +119,7 @@ class Rows:
             code = Code(f"tl.where({mask}, {code.text}, {literal(identity(op, value.kind)).text})")
         if whole and not all(value.free & set(span.axes) for span, _ in self.body.tile):
             code = Code(f"tl.broadcast_to({code.text}, {self.body.shape()})")
-        return code
+        return code if len(code.text) <= LONGEST_INLINE // 2 else self.body.let("element", code.text)
 
     def position(self, each: Reduce) -> str:
         at = self.body.index(each.position).text

@@ -24,7 +24,6 @@ LIBDEVICE = {name: name for name in SAME_IN_TORCH.split()} | {
 
 
 def is_bf16(handle: Any) -> bool:
-    # The result of a comparison is labelled with its operands' type.
     return (
         isinstance(handle, TensorHandle)
         and handle.dtype.scalar == tl.bfloat16
@@ -48,6 +47,8 @@ def narrowed(data: Any) -> Any:
 
 def through_fp32(operation: Callable[..., Any], *operands: Any) -> Any:
     result = operation(*map(widened, operands))
+    if result.data.dtype == np.bool_:  # a comparison comes back labelled with its operands' type
+        return TensorHandle(result.data, tl.int1)
     return (
         narrowed(result.data) if any(map(is_bf16, operands)) and result.data.dtype == np.float32 else result
     )

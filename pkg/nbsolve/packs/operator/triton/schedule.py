@@ -17,6 +17,7 @@ class Schedule:
     warps: int = 4  # for a tile of that size; a longer row gets more
     resident: int = 16384  # the most elements that a program keeps in registers, to read a row only once
     split: bool = True  # cut longer rows into chunks, where that fills the GPU or saves a pass
+    vector_windows: bool = False  # let Triton vectorise a window's loads, though most of them are unaligned
     dot_m: int = 128
     dot_n: int = 64
     dot_k: int = 32
@@ -42,6 +43,7 @@ TILINGS: list[dict[str, Any]] = [
     {"tile": 512, "warps": 4},
     {"tile": 4096, "warps": 8},
     {"split": False},
+    {"vector_windows": True},
     {"resident": 32768},
     {"resident": 4096},
     {"tile": 2048, "warps": 8},

@@ -46,6 +46,7 @@ class Tiles:
     rows: Span
     columns: Span
     warps: int
+    scalar: bool  # one element to a thread in each load
 
     @property
     def programs(self) -> int:
@@ -90,7 +91,8 @@ def tiles(kernel: Kernel, schedule: Schedule) -> Tiles:
     if elements > budget:
         warps = min(max(warps // 2, schedule.warps), 16 if elements <= 16384 else 32)
     outer = kernel.rows[: len(kernel.rows) - len(inner)]
-    return Tiles(outer, Span(inner, block), Span(kernel.columns, length), max(warps, 1))
+    scalar = bool(windows) and not kernel.columns and not schedule.vector_windows
+    return Tiles(outer, Span(inner, block), Span(kernel.columns, length), max(warps, 1), scalar)
 
 
 def strided(kernel: Kernel) -> bool:
@@ -127,7 +129,7 @@ def pieces(kernel: Kernel, schedule: Schedule, name: Callable[[str], str]) -> It
     elif len(levels(kernel)) > 1:  # chunks that stay in registers give both statistics in one pass
         yield from split(kernel, chosen.columns.block, name)
     elif chosen.programs < PROGRAMS and chosen.columns.blocks >= 8:
-        rounds = max(chosen.columns.blocks // blocks(4 * PROGRAMS, chosen.programs), 2)
+        rounds = min(max(chosen.columns.blocks // blocks(4 * PROGRAMS, chosen.programs), 2), 16)
         yield from split(kernel, rounds * chosen.columns.block, name)
     else:
         yield kernel

@@ -62,9 +62,11 @@ def any_of(site: Site, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Te
     return finished(site, typed(count, torch.bool))
 
 
-def average(x: Tensor, dims: Sequence[int], correction: float = 0) -> Tensor:
+def average(x: Tensor, dims: Sequence[int], correction: float = 0, name: str = "total") -> Tensor:
     count = max(prod(x.shape[dim] for dim in dims) - correction, 0)
-    return mapped(partial(apply, "div"), torch.float32, reduced("sum", x, dims), count)
+    total = reduced("sum", x, dims)
+    total.name = name
+    return mapped(partial(apply, "div"), torch.float32, total, count)
 
 
 @lowers("mean")
@@ -85,9 +87,9 @@ def var_mean(
     dims = dimensions(x, dim)
     centre = average(x, dims)
     squares = mapped(squared_deviation, torch.float32, x, centre)
-    return finished(site, average(squares, dims, 1 if correction is None else correction)), finished(
-        site, centre
-    )
+    return finished(
+        site, average(squares, dims, 1 if correction is None else correction, "squares")
+    ), finished(site, centre)
 
 
 @lowers("var")
