@@ -17,6 +17,7 @@ SAVED = {
     "bom and crlf": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
     "latin-1": lambda text: f"# coding: latin-1\n{text}".encode("latin-1"),
     "mixed ends": lambda text: text.replace("\n", "\r\n", 1).encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
     "no last newline": lambda text: text.rstrip().encode(),
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+import tokenize
 import traceback
 from collections.abc import Mapping
 from types import TracebackType
@@ -57,9 +58,16 @@ def report(
     if diagnosis := diagnose(error, namespace):
         found["diagnosis"], found["external"] = diagnosis.text, diagnosis.external
     if filename and sources[filename]:
-        fixes = propose("".join(linecache.getlines(filename)), error, filename, namespace)
+        fixes = propose(_source(filename), error, filename, namespace)
         found["fixes"] = [(sources[filename], fix.source, fix.note) for fix in fixes]
     return found
+
+
+def _source(filename: str) -> str:
+    if filename.startswith("<"):
+        return "".join(linecache.getlines(filename))
+    with tokenize.open(filename) as file:  # linecache would add a last line end
+        return file.read()
 
 
 def _causes(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import tokenize
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -29,7 +30,8 @@ class TextFile:
         if "\0" in text:
             raise UnicodeError("it holds null bytes")
         # With mixed line ends, each line keeps its own.
-        newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        ends = set(re.findall(r"\r\n|\r|\n", text))
+        newline = ends.pop() if len(ends) == 1 else "\n"
         return cls(content, text.replace(newline, "\n"), encoding, newline)
 
     def conformed(self, text: str) -> str:
