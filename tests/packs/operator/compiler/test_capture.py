@@ -138,6 +138,7 @@ def attention(x):
             meta(128, 3, 64, 64),
         ),
         (lambda: nn.Conv1d(256, 256, 5, groups=256), meta(64, 256, 9000)),
+        (lambda: nn.Sequential(nn.ConvTranspose2d(32, 64, 4, 2, 1), nn.LayerNorm(64)), meta(32, 32, 32, 32)),
         (lambda: nn.LayerNorm([300, 500]), meta(64, 300, 500)),
         (lambda: lambda x: F.silu(x[:, :2048]) * x[:, 2048:], meta(9000, 4096)),
         (lambda: attention, meta(16, 1024, 1536)),

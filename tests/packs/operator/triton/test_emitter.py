@@ -93,6 +93,8 @@ def test_arguments_that_are_swapped_in_place_are_read_before_they_are_written():
         (lambda x: (x.bfloat16().float() - x, x.int(), x > 0.1, (x > 0).sum(0), (x > 2).any(1)), [(5, 40)]),
         (lambda x: x.triu(1) + x.abs() ** 1.7 + torch.tensor([1.0, 2.0, 3.0]), [(3, 3)]),
         (lambda x: F.avg_pool1d(x, 3, 1, 1), [(8, 12, 1)]),
+        (lambda x: F.avg_pool2d(x, 17, 3, 2) + F.adaptive_max_pool2d(x, 1), [(2, 2, 20, 19)]),
+        (lambda x: F.pad(x.roll(2, 1).sign(), (2, 1), "reflect")[:, x[0, 0].argmax(0, True)], [(2, 9, 5)]),
         (lambda x: F.cross_entropy(x, x.argmin(1)), [(9, 20)]),
         (lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True), [(1, 2, 9, 8)] * 3),
         (lambda x, w: F.conv_transpose3d(x, w, None, 2, 1, 1, 2).relu(), [(1, 4, 2, 2, 3), (4, 5, 2, 3, 2)]),

@@ -17,7 +17,7 @@ aten = torch.ops.aten
 BEYOND_CORE = """
     _native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
     native_layer_norm native_group_norm _fused_rms_norm _softmax _log_softmax
-    elu gelu hardtanh leaky_relu log2 log10 exp2 sign addmm addmv mv dot linalg_vector_norm
+    elu gelu hardtanh leaky_relu upsample_bilinear2d addmm addmv mv dot linalg_vector_norm
 """
 
 
@@ -39,7 +39,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **core_aten_decompositions(),
         **get_decompositions([getattr(aten, op) for op in BEYOND_CORE.split()]),
     }
-    return {op: rule for op, rule in table.items() if op.name().partition(".")[0] not in LOWERINGS}
+    return {op: rule for op, rule in table.items() if op._schema.name not in LOWERINGS}
 
 
 def mark_new_nodes(**facts: Any) -> None:
@@ -84,7 +84,8 @@ def decompose(
             updates[placeholders.index(node.args[0])] = node.args[1]
             node.replace_all_uses_with(node.args[1])
             graph.erase_node(node)
-    graph.output_node().args = ([*graph.output_node().args[0], *updates.values()],)
+    results: Any = graph.output_node().args[0]
+    graph.output_node().args = ([*results, *updates.values()],)
     graph.eliminate_dead_code()
     for node in graph.nodes:
         node.meta.setdefault("source", traced.graph.output_node().meta["source"])

@@ -40,6 +40,8 @@ class Resizer:
             return tuple(args)
         names = [each.name for each in node.target._schema.arguments]
         operand = args[0] if args and isinstance(args[0], fx.Node) else None
+        old: Sequence[int]
+        new: Sequence[int]
         old, new = (operand.meta["val"].shape, self.values[operand].shape) if operand else ((), ())
         match node.target.overloadpacket.__name__:
             case "view" | "_unsafe_view" if names[1] == "size":

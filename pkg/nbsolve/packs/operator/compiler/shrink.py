@@ -34,9 +34,10 @@ def shrink(program: Program, budget: int = BUDGET) -> Program:
     work = max(cost(node, node.meta.get("val"), node.args) for node in program.traced.graph.nodes)
     while unsettled and work > budget:
         size = max(unsettled, key=lambda each: (sizes[each], each))
-        for smaller in cuts(sizes[size], work / budget, taken=set(sizes.values())):
-            if trial := Trial.of(program, sizes | {size: smaller}):
-                sizes[size], best, work = smaller, trial, trial.work
+        alone = [{size: smaller} for smaller in cuts(sizes[size], work / budget, taken=set(sizes.values()))]
+        for change in alone + halvings(size, sizes):
+            if trial := Trial.of(program, sizes | change):
+                sizes, best, work = sizes | change, trial, trial.work
                 break
         else:
             unsettled.remove(size)
@@ -68,6 +69,14 @@ def cuts(size: int, excess: float, taken: set[int]) -> list[int]:
     near = sorted(range(target, target + 4), key=lambda each: (each in taken, each % 2 == 0))
     rounder = [-(-target // step) * step for step in (8, 16, 64)]
     return [each for each in dict.fromkeys([*near, *rounder, size // 2, size - 1]) if 3 <= each < size]
+
+
+def halvings(size: int, sizes: dict[int, int]) -> list[dict[int, int]]:
+    """For sizes that must stay in proportion, as channels and channels in a group must: with one other, then all."""
+    halves = {old: new // 2 for old, new in sizes.items() if new % 2 == 0 and new > 4}
+    related = [old for old in halves if old != size and max(old, size) % min(old, size) == 0]
+    groups = [[size, other] for other in related] + [[size, *related]] * (len(related) > 1)
+    return [{old: halves[old] for old in group} for group in groups] if size in halves else []
 
 
 def cost(node: fx.Node, result: Any, args: Sequence[Any]) -> float:

@@ -77,6 +77,7 @@ class Chunks:
             found = self.partial(self.within(op, element, self.rebased(reduction.position)))
             best = self.partial(self.within(op.removeprefix("arg"), element))
             return self.across(op, best, Index.of(Lookup(found, self.size)))
+        combine: Callable[[Expr, Expr], Expr]
         match op, reduction.body:
             case "sum", Apply("exp", (Apply("sub", (element, shift)),)):
                 combine = self.exponentials

@@ -89,7 +89,7 @@ def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def mapped(function: Callable[..., Operand], dtype: torch.dtype, *operands: Any) -> Tensor:
     """`function` of the elements of broadcast tensors; other operands are passed as they are."""
-    shape = torch.broadcast_shapes(*(each.shape for each in operands if isinstance(each, Tensor)))
+    shape = torch.broadcast_shapes(*(each.shape for each in operands if isinstance(each, Tensor)))  # type: ignore[no-untyped-call]
     return Tensor(
         tuple(shape),
         dtype,

@@ -46,7 +46,7 @@ class Body:
 
     @contextmanager
     def scope(self, header: str | None = None) -> Iterator[None]:
-        """What is computed inside is forgotten after, and its names are free again."""
+        """What is computed inside is forgotten after."""
         before = self.known, self.lanes, self.depth, self.name
         self.known, self.lanes, self.name = (
             self.known.new_child(),
@@ -57,7 +57,7 @@ class Body:
             self.say(header)
             self.depth += 1
         yield
-        if not header:  # in one block, Triton lets a name be reused, but a reader would stumble
+        if not header or "static_range" in header:  # Triton scopes a name only to a loop that is not unrolled
             before[3].taken |= self.name.taken
         self.known, self.lanes, self.depth, self.name = before
 

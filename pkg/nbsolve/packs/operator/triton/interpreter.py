@@ -110,9 +110,14 @@ class Run:
             self._touch("updates", pointers, None)
             return original(pointers, *rest)
 
-        hooks = {"masked_load": read, "masked_store": write, "atomic_rmw": update, "atomic_cas": swap}
+        hooks: dict[str, Callable[..., Any]] = {
+            "masked_load": read,
+            "masked_store": write,
+            "atomic_rmw": update,
+            "atomic_cas": swap,
+        }
         for name, hook in hooks.items():
-            yield builder, f"create_{name}", partial(hook, getattr(builder, f"create_{name}"))  # type: ignore[arg-type]
+            yield builder, f"create_{name}", partial(hook, getattr(builder, f"create_{name}"))
         yield JITFunction, "run", lambda kernel, *args, **kwargs: self._run(kernel, *args, **kwargs)
         yield (
             JITFunction,

@@ -11,7 +11,7 @@ from ..compiler.ir import Expr, Kernel, Reduce, Scan, identity
 from ..compiler.naming import Names
 from .body import INT32, LONGEST_INLINE, Body
 from .schedule import Schedule
-from .syntax import NOUNS, TYPES, Code, combined, literal, reduction
+from .syntax import ATOM, NOUNS, TYPES, Code, combined, literal, reduction
 from .tiling import DotTiles, Span, Tiles, dot_tiles, levels, tiles
 
 GROUP = 8  # rows of tiles that run together, and so share their operands in the L2 cache
@@ -74,9 +74,7 @@ class Rows:
         for level in levels(self.kernel):
             self.reduce(level)
         scans = [node for node in self.kernel.nodes if isinstance(node, Scan)]
-        carries = {
-            scan: self.accumulator("carry", scan.op, scan, one_column=True) for scan in scans if self.looped
-        }
+        carries = {scan: self.carry(scan) for scan in scans if self.looped}
         with self.sweep(self.kernel.stores):
             for scan in scans:
                 self.scan(scan, carries.get(scan))
@@ -107,8 +105,8 @@ class Rows:
             self.spread_columns(self.body.name(start))
             yield
 
-    def accumulator(self, stem: str, op: str, like: Expr, one_column: bool = False) -> str:
-        shape = self.body.shape(identity(op, like.kind) if one_column else None)
+    def accumulator(self, stem: str, op: str, like: Expr) -> str:
+        shape = self.body.shape()
         start = literal(identity(op, like.kind)).text
         return self.body.let(stem, f"tl.full({shape}, {start}, {TYPES[like.kind]})").text
 
@@ -160,16 +158,28 @@ class Rows:
                 text = reduction(each.op, each.kind, total, self.axis)
             body.known[each] = body.let(NOUNS[each.op], text)
 
+    def carry(self, scan: Scan) -> str:
+        start = identity(scan.op, scan.kind)
+        dtype = "tl.float64" if can_overflow(scan) else TYPES[scan.kind]
+        return self.body.let(
+            "carry", f"tl.full({self.body.shape(start)}, {literal(start).text}, {dtype})"
+        ).text
+
     def scan(self, scan: Scan, carry: str | None) -> None:
         body = self.body
-        element = self.element(scan.op, scan.body, whole=True).text
-        running = body.known[scan] = body.let(
-            "running", f"tl.cum{scan.op}({element}, axis={int(not self.flat)})"
-        )
+        element = self.element(scan.op, scan.body, whole=True)
+        tile = f"{element.at(ATOM)}.to(tl.float64)" if can_overflow(scan) else element.text
+        running = body.let("running", f"tl.cum{scan.op}({tile}, axis={int(not self.flat)})")
         if carry:
             body.say(combined(scan.op, scan.kind, running.text, Code(carry)))
             last = f"tl.arange(0, COLUMNS){'' if self.flat else '[None, :]'} == COLUMNS - 1"
             body.say(f"{carry} = tl.sum(tl.where({last}, {running.text}, 0), {self.axis})")
+        body.known[scan] = Code(f"{running.text}.to(tl.float32)") if can_overflow(scan) else running
+
+
+def can_overflow(scan: Scan) -> bool:
+    """In fp32, a product of part of a row can overflow where no product from the row's start does."""
+    return scan.op == "prod" and scan.kind == "float"
 
 
 def write_dot(kernel: Kernel, dot: DotTiles, schedule: Schedule) -> Written:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..compiler.index import Axis, extent
-from ..compiler.ir import Apply, Const, Kernel, Load, Reduce, Scan
+from ..compiler.ir import Apply, Const, Kernel, Load, Reduce, Scan, Store
 from ..compiler.loops import step
 from ..compiler.split import inner_reductions, split
 from .schedule import Schedule
@@ -99,7 +99,7 @@ def strided(kernel: Kernel) -> bool:
     """Whether memory runs along the rows, so that neighbouring rows must be read together."""
     if not (kernel.rows and kernel.columns):
         return False
-    accesses = [*kernel.loads, *kernel.stores]
+    accesses: list[Load | Store] = [*kernel.loads, *kernel.stores]
     return step(kernel.rows[-1], accesses) < step(kernel.columns[-1], accesses)
 
 

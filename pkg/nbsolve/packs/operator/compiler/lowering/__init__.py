@@ -58,7 +58,7 @@ def lower_node(node: Any, values: dict[fx.Node, Any], vendor: bool, products: li
         if isinstance(item := args[0][args[1]], Refusal):  # a result that is refused only if it is used
             raise item
         return item
-    name = node.target.name().partition(".")[0] if isinstance(node.target, torch._ops.OpOverload) else ""
+    name = node.target._schema.name if isinstance(node.target, torch._ops.OpOverload) else ""
     written = node.meta.get("written", node.target)
     if name not in LOWERINGS:
         raise Refusal("it has no lowering" if written is node.target else f"{node.target} has no lowering")

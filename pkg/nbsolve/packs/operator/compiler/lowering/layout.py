@@ -109,6 +109,18 @@ def flip(site: Site, x: Tensor, dims: Sequence[int]) -> Tensor:
     )
 
 
+@lowers("roll")
+def roll(site: Site, x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    source = x if dims else reshaped(x, [x.numel])
+
+    def body(at: Point) -> Expr:
+        for shift, dim in zip(shifts, dims or [0], strict=True):
+            at = moved(at, dim, (at[dim] - shift) % source.shape[dim])
+        return source[at]
+
+    return reshaped(Tensor(source.shape, x.dtype, body), site.shape)
+
+
 @lowers("repeat")
 def repeat(site: Site, x: Tensor, _: Sequence[int]) -> Tensor:
     added = len(site.shape) - len(x.shape)
@@ -166,6 +178,33 @@ def pad(site: Site, x: Tensor, widths: Sequence[int], value: float = 0) -> Tenso
 @lowers("gather")
 def gather(site: Site, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
     return site.tensor(lambda at: x[moved(at, dim, lookup(index[at], x.shape[dim])) if at else ()])
+
+
+@lowers("index_select")
+def index_select(site: Site, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    return site.tensor(
+        lambda at: x[moved(at, dim, lookup(index.broadcast((at[dim],)), x.shape[dim])) if at else ()]
+    )
+
+
+@lowers("index _unsafe_index")
+def index(site: Site, x: Tensor, indexes: Sequence[Tensor | None]) -> Tensor:
+    """The index tensors' dimensions take the place of those that they index if these are adjacent, else come first."""
+    given = {dim: each for dim, each in enumerate(indexes) if each}
+    if any(each.dtype in (torch.bool, torch.uint8) for each in given.values()):
+        raise Refusal("its shape depends on the data")
+    first = min(given) if max(given) - min(given) < len(given) else 0
+    last = first + max(len(each.shape) for each in given.values())
+
+    def picked(at: Point, dim: int) -> Index:
+        value = given[dim].broadcast(at[first:last])
+        return lookup(where(apply("lt", value, 0), apply("add", value, x.shape[dim]), value), x.shape[dim])
+
+    def body(at: Point) -> Expr:
+        others = iter(at[:first] + at[last:])
+        return x[[picked(at, dim) if dim in given else next(others) for dim in range(len(x.shape))]]
+
+    return site.tensor(body)
 
 
 @lowers("embedding")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import inf, log
 from typing import Any
 
 import torch
@@ -93,7 +93,8 @@ for op in MATH - ROUNDINGS - {"div", "pow", "round_f16", "round_bf16"} | {
     elementwise(f"{op} prims::{op}", partial(apply, op))
 for op in ROUNDINGS:
     elementwise(op, partial(rounding, op))
-for op, logic in {"xor": exclusive_or, **{op: partial(apply, op) for op in ("and", "or", "not")}}.items():
+for op in ("and", "or", "not", "xor"):
+    logic: Callable[..., Expr] = exclusive_or if op == "xor" else partial(apply, op)
     elementwise(f"logical_{op}", logic)
     elementwise(f"bitwise_{op}", partial(bitwise, logic))
 elementwise("add", lambda a, b, alpha=1: apply("add", a, apply("mul", b, alpha)))
@@ -104,6 +105,10 @@ elementwise("clamp", clamp)
 elementwise("where", where)
 elementwise("reciprocal", lambda x: apply("div", 1, x))
 elementwise("relu", lambda x: apply("maximum", x, 0))
+elementwise("sign", lambda x: apply("sub", apply("gt", x, 0), apply("lt", x, 0)))
+elementwise("log2", lambda x: apply("mul", apply("log", x), 1 / log(2)))
+elementwise("log10", lambda x: apply("mul", apply("log", x), 1 / log(10)))
+elementwise("exp2", lambda x: apply("pow", 2.0, x))
 elementwise("isnan", lambda x: apply("ne", x, x))
 elementwise("isinf", lambda x: apply("eq", apply("abs", x), inf))
 

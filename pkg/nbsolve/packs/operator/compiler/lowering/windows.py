@@ -8,10 +8,13 @@ from typing import Any
 import torch
 
 from ..index import Index, dense_strides
-from ..ir import Expr, Position
+from ..ir import Expr, Position, identity
 from ..scalars import Operand, apply, guarded
 from ..tensors import Point, Refusal, Tensor, folded, mapped, reshaped
 from .registry import Site, lowers
+
+LONGEST_WINDOW = 256  # a longer one is reduced as a row, by many threads
+NO_INDICES = "the indices of a max pool are not supported"
 
 
 def product(
@@ -92,6 +95,10 @@ def convolution(site: Site, x: Tensor, weight: Tensor, bias: Tensor | None, *geo
     return mapped(partial(apply, "add"), site.dtype, result, reshaped(bias, [bias.numel] + [1] * rank))
 
 
+def role_of(window: Sequence[int]) -> str:
+    return "row" if prod(window) > LONGEST_WINDOW else "window"
+
+
 def pooled(op: str, site: Site, x: Tensor, kernel: Sequence[int], *geometry: Sequence[int]) -> Tensor:
     rank = len(kernel)
 
@@ -102,7 +109,9 @@ def pooled(op: str, site: Site, x: Tensor, kernel: Sequence[int], *geometry: Seq
 
     if not x.dtype.is_floating_point:
         raise Refusal(f"it is supported on floats only, not on {x.dtype}")
-    result = folded(op, "window", site.shape, site.dtype if op == "max" else torch.float32, kernel, element)
+    result = folded(
+        op, role_of(kernel), site.shape, site.dtype if op == "max" else torch.float32, kernel, element
+    )
     result.name, result.strides = "pooled", site.strides
     return result
 
@@ -118,7 +127,7 @@ def max_pool(
     ceil_mode: bool = False,
 ) -> tuple[Tensor, Refusal]:
     geometry = [each_dimension(each, rank) for each in (kernel, stride or kernel, padding, dilation)]
-    return pooled("max", site, x, *geometry), Refusal("the indices of a max pool are not supported")
+    return pooled("max", site, x, *geometry), Refusal(NO_INDICES)
 
 
 def avg_pool(
@@ -155,13 +164,7 @@ def avg_pool(
     return site.tensor(lambda at: apply("div", total[at], divisor_override or count(at)))
 
 
-for rank in (2, 3):
-    lowers(f"max_pool{rank}d_with_indices")(partial(max_pool, rank))
-    lowers(f"avg_pool{rank}d")(partial(avg_pool, rank))
-
-
-@lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
-def adaptive_avg_pool(site: Site, x: Tensor, sizes: Sequence[int]) -> Tensor:
+def adaptive_pool(op: str, site: Site, x: Tensor, sizes: Sequence[int]) -> Any:
     rank = len(sizes)
     lengths = x.shape[-rank:]
 
@@ -174,9 +177,11 @@ def adaptive_avg_pool(site: Site, x: Tensor, sizes: Sequence[int]) -> Tensor:
     def element(at: Point, step: Point) -> Expr:
         source = [start + tap for (start, _), tap in zip(limits(at), step, strict=True)]
         left = [end - each - 1 for (_, end), each in zip(limits(at), source, strict=True)]
-        return guarded(zip(left + source, lengths * 2, strict=True), x[(*at[:-rank], *source)], 0)
+        return guarded(
+            zip(left + source, lengths * 2, strict=True), x[(*at[:-rank], *source)], identity(op, "float")
+        )
 
-    def body(at: Point) -> Expr:
+    def mean(at: Point) -> Expr:
         value = total[at]
         for start, end in limits(at):
             value = apply(
@@ -185,8 +190,15 @@ def adaptive_avg_pool(site: Site, x: Tensor, sizes: Sequence[int]) -> Tensor:
         return value
 
     widest = [
-        max(-(-(each + 1) * length // size) - each * length // size for each in range(size))
+        max((-(-(each + 1) * length // size) - each * length // size for each in range(size)), default=0)
         for length, size in zip(lengths, sizes, strict=True)
     ]
-    total = folded("sum", "window", site.shape, torch.float32, widest, element)
-    return site.tensor(body)
+    total = folded(op, role_of(widest), site.shape, torch.float32, widest, element)
+    return site.tensor(mean) if op == "sum" else (site.tensor(total.__getitem__), Refusal(NO_INDICES))
+
+
+for rank in (2, 3):
+    lowers(f"max_pool{rank}d_with_indices")(partial(max_pool, rank))
+    lowers(f"avg_pool{rank}d")(partial(avg_pool, rank))
+    lowers(f"adaptive_max_pool{rank}d")(partial(adaptive_pool, "max"))
+    lowers(f"_adaptive_avg_pool{rank}d")(partial(adaptive_pool, "sum"))
