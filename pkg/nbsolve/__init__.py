@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from nbsolve.api import answer, ask, inspect, last, session, sessions, solve
+    from nbsolve.api import answer, ask, inspect, last, session, sessions, solve, tune
     from nbsolve.errors import Conflict, NbsolveError, UsageError
     from nbsolve.plan import Plan
     from nbsolve.result import Result
 
 __all__ = [
     "Conflict", "NbsolveError", "Plan", "Result", "UsageError",
-    "answer", "ask", "inspect", "last", "session", "sessions", "solve",
+    "answer", "ask", "inspect", "last", "session", "sessions", "solve", "tune",
 ]  # fmt: skip
 
 _HOMES = {

@@ -1,8 +1,9 @@
 """The one Python API. The magics and the command line are thin skins over it."""
 
+import os
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from nbsolve import config
 from nbsolve.errors import UsageError
 from nbsolve.events import State
+from nbsolve.packs.operator.tuning import Request
 from nbsolve.plan import Plan, prepare
 from nbsolve.result import Result
 from nbsolve.store import Store
@@ -39,11 +41,36 @@ def solve(goal: str = "", *, apply: bool = False, watch: Watcher | None = None, 
 
         with log.writing():
             log.log("started", arguments=prepared.arguments, plan=prepared.plan.to_dict())
-            _newest.append(result := Result(log, prepared.task.cell))
+            _newest.append(
+                result := Result(log, prepared.task.cell, prepared.tuning and prepared.tuning.request)
+            )
             work(prepared, log, scratch, activity)
     if apply and result.status in ("verified", "runs"):
         result.apply()
     return result
+
+
+def tune(
+    operator: Callable[..., Any] | str | os.PathLike[str],
+    /,
+    *inputs: Any,
+    backend: str = "auto",
+    keywords: Mapping[str, Any] = {},
+    compile: bool = True,
+    **options: Any,
+) -> Result:
+    """A verified, measured kernel for `operator(*inputs, **keywords)`, or for a KernelBench-style file.
+
+    The result's `code` is the source to keep, and its `kernel` is called as the operator is. `backend` is "auto",
+    "triton" or "c". Unless `compile` is false, torch.compile is timed last, for comparison. The other options are
+    those of `solve` that say nothing of edits and checks.
+    """
+    if unknown := options.keys() & {"edit", "check", "hidden", "python", "allow_network"}:
+        raise UsageError(f"tune takes no {min(unknown)}.")
+    request = Request.of(operator, inputs, keywords, backend, compile, options.pop("variable", ""))
+    if request.file and not options.get("workspace"):
+        options["workspace"] = request.file.parent
+    return solve(request=request, **options)
 
 
 def ask(question: str, **options: Any) -> Result:
@@ -82,6 +109,8 @@ def answer(result: Result, reply: str, watch: Watcher | None = None) -> Result:
         options["read"] = [*options["read"], question["path"]]
     else:
         config.remember("unsandboxed")
+    if settings := options.pop("tune", None):
+        options["request"] = result.request or Request.of(**settings)
     return solve(result.state.plan["goal"], cell=result.cell, watch=watch, **options)
 
 

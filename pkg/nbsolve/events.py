@@ -7,7 +7,7 @@ FORMAT = 1
 
 Json = dict[str, Any]
 Kind = Literal[
-    "started", "capability", "request", "response", "tool", "attempt", "finished",
+    "started", "capability", "request", "response", "tool", "attempt", "finding", "finished",
     "cancel", "answer", "applied", "undone",
 ]  # fmt: skip
 Status = Literal[
@@ -41,6 +41,8 @@ class State:
     context: Json = field(default_factory=dict)  # the newest request's use of the window
     steps: list[str] = field(default_factory=list)
     attempts: int = 0
+    trials: list[Json] = field(default_factory=list)  # the attempts that were measured
+    findings: Json = field(default_factory=dict)  # what a pack has learnt so far, by name
     proposals: list[Json] = field(default_factory=list)
     chosen: int | None = None
     checks: list[Json] = field(default_factory=list)  # the verdicts, while no proposal is chosen
@@ -77,6 +79,12 @@ class State:
             case "attempt":
                 self.attempts += 1
                 self.steps.append(data["summary"])
+                if data.get("metrics"):
+                    self.trials.append(
+                        {"summary": data["summary"], "origin": data["origin"], **data["metrics"]}
+                    )
+            case "finding":
+                self.findings |= data
             case "finished":
                 self.status, self.reason, self.answer = data["status"], data["reason"], data["answer"]
                 self.proposals, self.chosen = data["proposals"], data["chosen"]

@@ -15,6 +15,7 @@ from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.models import Model, local_is_installed, open_model
 from nbsolve.packs import GENERAL, Pack, check_for, route
+from nbsolve.packs.operator.tuning import Request, Tuning, request_in
 from nbsolve.sandbox import Python, Sandbox, detect, is_secret
 from nbsolve.strategies.search import Source
 from nbsolve.task import Cell, Task
@@ -28,6 +29,9 @@ Paths = PathLike | Iterable[PathLike]
 
 _SHORT_PATH_CALLS, _LOOP_CALLS = 12, 40
 _FILES_ROUTED_BY = 20
+_NO_OPERATOR = (
+    "It needs nbsolve[operator], a call in the goal or a KernelBench-style file, and no check of yours"
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Prepared:
     sandbox: Sandbox
     python: Python
     may_run: bool  # false until the user agrees to run code with no isolation
+    tuning: Tuning | None  # it takes the place of a repair
 
 
 def prepare(
@@ -86,6 +91,7 @@ def prepare(
     read_only: bool = False,
     cell: Cell | None = None,
     packs: Sequence[Pack] = (),
+    request: Request | None = None,
     **given: Any,
 ) -> Prepared:
     """Raises UsageError for whatever is wrong with the request. It changes nothing and runs nothing."""
@@ -105,6 +111,10 @@ def prepare(
         cell=cell,
         budget=settings.budget,
     )
+    if secret := next(filter(is_secret, task.read), None):
+        raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
+    if request := request or request_in(task):
+        return _prepare_tuning(task, scratch, request, settings, notes, given)
     _validate(task)
     for pack in (packs := (*packs, GENERAL)):
         pack.ensure_usable()
@@ -165,7 +175,41 @@ def prepare(
         sandbox,
         Python.current() if cell or read_only else Python.find(root, python),
         may_run=sandbox.name != "none" or settings.unsandboxed,
+        tuning=None,
     )
+
+
+def _prepare_tuning(
+    task: Task, scratch: Path, request: Request, settings: config.Settings, notes: list[str], given: Json
+) -> Prepared:
+    model = _model(settings, notes)
+    tuning = Tuning(request, model, config.home() / "schedules")
+    task, sandbox = tuning.adapted(task), detect(settings.sandbox)
+    space = Workspace(task, scratch / "write")
+    first = opening(task, space, model, (), "", {}, "")
+    plan = Plan(
+        goal=task.goal,
+        workspace=str(task.root),
+        route="operator",
+        reasons=[request.reason],
+        path="short" if "model" in tuning.sources else "model-free",
+        edit=[tuning.destination(space) or "the cell"],
+        checks=[check.name for check in tuning.checks],
+        model=model.record.name if model else "none",
+        sandbox=sandbox.name,
+        sandbox_gaps=[*sandbox.gaps, *sandbox.gpu_gaps * task.gpu],
+        capabilities=_recorded(tuning.capabilities),
+        context=measure(first.request, first.sections, model, task.budget),
+        budget=asdict(task.budget),
+        notes=notes,
+    )
+    arguments = {"workspace": str(task.root), "read": list(map(str, task.read)), **given}
+    arguments |= {"for_cell": not request.file, "tune": request.settings}
+    may_run = sandbox.name != "none" or settings.unsandboxed
+    return Prepared(
+        plan, task, arguments, space, tuning.checks, model, (), "", tuning.sources, sandbox, Python.current(),
+        may_run, tuning,
+    )  # fmt: skip
 
 
 def _validate(task: Task) -> None:
@@ -177,8 +221,6 @@ def _validate(task: Task) -> None:
         raise UsageError(
             f"{task.root} holds more than a project: work in a folder of its own, or give --workspace."
         )
-    if secret := next(filter(is_secret, task.read), None):
-        raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
     if task.cell and task.hidden and not task.edit:
         raise UsageError("--hidden tests files, not a cell: give --edit too.")
 
@@ -247,11 +289,16 @@ def _capabilities(
     }
     if kind != "general":
         present = any(pack.name == kind for pack in packs)
+        lack = _NO_OPERATOR if kind == "operator" else "It is not installed"
         choices[f"{kind} pack"] = (
             present,
             "The task is routed to it.",
-            "It is not installed: the general pack takes the task.",
+            f"{lack}: the general pack takes the task.",
         )
+    return _recorded(choices)
+
+
+def _recorded(choices: Mapping[str, tuple[bool, str, str]]) -> dict[str, Json]:
     return {
         name: {
             "selected": selected,

@@ -1,12 +1,14 @@
 """How a session ended, and the two things that can be done with it."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from nbsolve import views
 from nbsolve.errors import UsageError
 from nbsolve.events import Json, State, Status
+from nbsolve.packs.operator.tuning import Request
 from nbsolve.store import Session
 from nbsolve.task import Cell
 from nbsolve.workspace import Change, apply_changes
@@ -23,13 +25,32 @@ class Result:
     code: str | None
     remainder: str | None
 
-    def __init__(self, log: Session, cell: Cell | None = None) -> None:
+    def __init__(self, log: Session, cell: Cell | None = None, request: Request | None = None) -> None:
         self.log = log
-        self.cell = cell  # only in the kernel that ran it
+        self.cell, self.request = cell, request  # only in the process that ran it
+        self._kernel: Callable[..., Any] | None = None
 
     @property
     def state(self) -> State:
         return self.log.state
+
+    @property
+    def kernel(self) -> Callable[..., Any]:
+        """After `tune`: called as the operator is. It is the operator itself if nothing better was verified."""
+        if not (self.request and self.request.operator is not None):
+            raise UsageError(f"Session {self.session} tuned no function in this process, so see its `code`.")
+        if self._kernel is None:
+            self._kernel = self.request.loaded((self.state.proposal or {}).get("delivery"))
+        return self._kernel
+
+    @property
+    def figure(self) -> Any:
+        """After `tune`: a plotly figure of the trials, or None if nothing was timed."""
+        if not (figure := views.figure(self.state)):
+            return None
+        from plotly.graph_objects import Figure
+
+        return Figure(figure)
 
     def to_dict(self) -> Json:
         state = self.state
@@ -49,6 +70,7 @@ class Result:
             "answer": state.answer,
             "question": state.question and state.question["text"],
             "choices": [{key: each[key] for key in offered} for each in state.proposals if not proposal],
+            "tuning": {**state.findings, "trials": state.trials} if state.findings else None,
             "applied": state.applied,
             "model": state.plan.get("model"),
             "calls": state.calls,
@@ -77,7 +99,7 @@ class Result:
                     if several
                     else f"There is no fix to apply: the status is {self.status}."
                 )
-            shell = proposal["code"] is not None and _shell()
+            shell = proposal["remainder"] is not None and _shell()
             apply_changes(self._changes(proposal))
             if shell:
                 shell.set_next_input(proposal["remainder" if proposal["repeats"] else "code"])

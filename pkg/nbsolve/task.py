@@ -42,6 +42,7 @@ class Task:
     hidden: tuple[Path, ...] = ()
     read: tuple[Path, ...] = ()
     allow_network: bool = False
+    gpu: bool = False  # trials may use one, if the machine has one
     read_only: bool = False
     cell: Cell | None = None
     budget: Budget = Budget()
@@ -50,7 +51,7 @@ class Task:
 @dataclass(frozen=True)
 class Candidate:
     edits: Edits
-    origin: Literal["quickfix", "model"]
+    origin: Literal["quickfix", "model", "lowering"]
     note: str = ""
     cost: float = 0  # how unnatural the change looks; it breaks ties
     source: str = ""  # the capability that it came from

@@ -1,8 +1,8 @@
 """Carries a prepared task to its end, and logs how it ended."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from nbsolve.agent.loop import Conversation
@@ -11,30 +11,19 @@ from nbsolve.agent.prompts import opening
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Trials
 from nbsolve.errors import Cancelled, NbsolveError, OutOfBudget
-from nbsolve.events import Json, Status
+from nbsolve.events import Status
 from nbsolve.plan import Prepared
 from nbsolve.store import Session
-from nbsolve.strategies.choice import Choice
+from nbsolve.strategies.choice import Choice, Chooser
+from nbsolve.strategies.ending import Ending, proposal_of
 from nbsolve.strategies.search import search
 from nbsolve.strategies.sources import furthest
 from nbsolve.task import CELL
 from nbsolve.trial.failure import describe
-from nbsolve.workspace.statements import remainder
 
 _NO_SANDBOX = (
     "There is no sandbox here, so trials could use all of your files and the network. Run them anyway?"
 )
-
-
-@dataclass(frozen=True)
-class _Ending:
-    status: Status
-    reason: str = ""
-    proposals: Sequence[Json] = ()
-    chosen: int | None = None
-    checks: Sequence[Json] = ()
-    question: Json | None = None
-    answer: str = ""
 
 
 def work(
@@ -53,27 +42,36 @@ def work(
         prepared.guidance,
         activity,
     )
+    stopped = prepared.tuning.stopped if prepared.tuning else _unsolved
     try:
         with closing(trials):
             if task.cell:
                 run.mark("live variables", "activated")
-            ending = _answer(run) if task.read_only else _repair(run, prepared)
+            ending = _carry(run, prepared)
     except KeyboardInterrupt:
-        ending = _unsolved(run, "cancelled", "It was interrupted.")
+        ending = stopped(run, "cancelled", "It was interrupted.")
     except Cancelled as stop:
-        ending = _unsolved(run, "cancelled", str(stop))
+        ending = stopped(run, "cancelled", str(stop))
     except OutOfBudget as stop:
-        ending = _unsolved(run, "out_of_budget", str(stop))
+        ending = stopped(run, "out_of_budget", str(stop))
     except (NbsolveError, OSError) as error:
-        ending = _unsolved(run, "failed", str(error))
+        ending = stopped(run, "failed", str(error))
     if ending.status in ("verified", "runs", "answered"):
         for name in ("tools", "live variables", "hidden tests"):
-            if session.state.plan["capabilities"][name]["activated"]:
+            if session.state.plan["capabilities"].get(name, {}).get("activated"):
                 run.mark(name, "delivered")
     session.log("finished", **vars(replace(ending, reason=run.secrets.hide(ending.reason))))
 
 
-def _answer(run: Run) -> _Ending:
+def _carry(run: Run, prepared: Prepared) -> Ending:
+    if run.task.read_only:
+        return _answer(run)
+    if not prepared.may_run:
+        return Ending("needs_input", question={"kind": "consent", "text": _NO_SANDBOX})
+    return prepared.tuning.carry(run, prepared.sources) if prepared.tuning else _repair(run, prepared)
+
+
+def _answer(run: Run) -> Ending:
     assert run.model
     cell = run.task.cell
     failure = describe(cell.error, {cell.filename: CELL}) if cell and cell.error else ""
@@ -81,20 +79,18 @@ def _answer(run: Run) -> _Ending:
     run.mark("model", "activated")
     text = Conversation(run, Meter(run, run.model), first, run.tools, {}).until_reply().strip()
     if not text:
-        return _Ending("failed", "The model's reply was empty.")
+        return Ending("failed", "The model's reply was empty.")
     run.mark("model", "delivered")
-    return _Ending("answered", answer=text)
+    return Ending("answered", answer=text)
 
 
-def _repair(run: Run, prepared: Prepared) -> _Ending:
-    if not prepared.may_run:
-        return _Ending("needs_input", question={"kind": "consent", "text": _NO_SANDBOX})
+def _repair(run: Run, prepared: Prepared) -> Ending:
     baseline = run.begin()
     failed_cell = run.task.cell and run.task.cell.error
     if baseline.passed and (failed_cell or any(check.behavioural for check, _ in baseline.verdicts)):
         whole = _with_hidden(run, baseline)
         if whole.passed:
-            return _Ending(
+            return Ending(
                 "unchanged",
                 "The checks already pass, so nothing was tried. To get a change, give a check that needs it.",
                 checks=run.records(whole),
@@ -102,12 +98,12 @@ def _repair(run: Run, prepared: Prepared) -> _Ending:
         reason = (
             "The visible checks already pass and a hidden one does not. Add a --check that shows the fault."
         )
-        return _Ending("failed", reason, checks=run.records(whole))
+        return Ending("failed", reason, checks=run.records(whole))
     if baseline.last.outcome == "could not run" and not run.task.cell:
         return _asking_to_read(
             baseline, _unsolved(run, "failed", f"A check cannot run. {baseline.last.detail}")
         )
-    if choice := search(run, prepared.sources):
+    if choice := search(run, prepared.sources, Chooser(run).choose):
         return _offer(run, choice)
     last = furthest(run).last
     if last.external:
@@ -117,11 +113,11 @@ def _repair(run: Run, prepared: Prepared) -> _Ending:
     )
 
 
-def _offer(run: Run, choice: Choice) -> _Ending:
+def _offer(run: Run, choice: Choice) -> Ending:
     attempts = [_with_hidden(run, attempt) for attempt in choice.attempts]
-    proposals = [_proposal(run, attempt) for attempt in attempts]
+    proposals = [proposal_of(run, attempt) for attempt in attempts]
     if choice.question:
-        return _Ending(
+        return Ending(
             "needs_input", proposals=proposals, question={"kind": "choice", "text": choice.question}
         )
     [attempt], status = attempts, proposals[0]["status"]
@@ -131,20 +127,20 @@ def _offer(run: Run, choice: Choice) -> _Ending:
     }
     if status != "failed":
         run.mark(attempt.candidate.source, "delivered")
-    return _asking_to_read(attempt, _Ending(status, reason.get(status, choice.remark), proposals, 0))
+    return _asking_to_read(attempt, Ending(status, reason.get(status, choice.remark), proposals, 0))
 
 
-def _asking_to_read(attempt: Attempt, ending: _Ending) -> _Ending:
+def _asking_to_read(attempt: Attempt, ending: Ending) -> Ending:
     if not (path := attempt.last.needs):
         return ending
     text = f"Let trials read {path}? (The option for it is --read.)"
     return replace(ending, status="needs_input", question={"kind": "read", "text": text, "path": str(path)})
 
 
-def _unsolved(run: Run, status: Status, reason: str) -> _Ending:
+def _unsolved(run: Run, status: Status, reason: str) -> Ending:
     """With the attempt that got furthest, to look at."""
     if not run.baseline.verdicts:
-        return _Ending(status, reason)
+        return Ending(status, reason)
     start = furthest(run)
     drafts = [
         attempt for attempt in run.attempts if attempt.candidate.origin == "model" and attempt.candidate.edits
@@ -155,8 +151,8 @@ def _unsolved(run: Run, status: Status, reason: str) -> _Ending:
     )
     reason = f"{reason} {start.last.diagnosis if best is start else ''}".strip()
     if not best.candidate.edits:
-        return _Ending(status, reason, checks=run.records(best))
-    return _Ending(status, reason, [{**_proposal(run, best), "status": "failed"}], 0)
+        return Ending(status, reason, checks=run.records(best))
+    return Ending(status, reason, [{**proposal_of(run, best), "status": "failed"}], 0)
 
 
 def _with_hidden(run: Run, attempt: Attempt) -> Attempt:
@@ -165,51 +161,3 @@ def _with_hidden(run: Run, attempt: Attempt) -> Attempt:
     run.mark("hidden tests", "activated")
     run.activity("Running the hidden tests")
     return replace(attempt, verdicts=attempt.verdicts + run.judge(attempt.candidate, hidden=True).verdicts)
-
-
-def _proposal(run: Run, attempt: Attempt) -> Json:
-    edits, session = attempt.candidate.edits, run.session
-    status = "unverified" if attempt.last.outcome == "could not run" else "failed"
-    if attempt.passed:
-        status = "verified" if any(check.behavioural for check, _ in attempt.verdicts) else "runs"
-    artifacts = {name: item for _, verdict in attempt.verdicts for name, item in verdict.artifacts.items()}
-    proposal: Json = {
-        "status": status,
-        "origin": attempt.candidate.origin,
-        "note": attempt.candidate.note,
-        "diff": run.workspace.diff(edits),
-        "changes": [
-            {
-                "path": str(change.path),
-                "before": change.before is not None and session.keep(change.before),
-                "after": session.keep(change.after or b""),
-            }
-            for change in run.workspace.changes(edits)
-        ],
-        "checks": run.records(attempt),
-        "evidence": _evidence(run, attempt) if status == "verified" else None,
-        "artifacts": run.secrets.hide_all(artifacts),
-        "code": edits.get(CELL),
-        "remainder": edits.get(CELL),
-        "repeats": [],
-        "spoilt": [],
-    }
-    if run.task.cell and CELL in edits:
-        with suppress(SyntaxError):
-            rest = remainder(run.task.cell.source, run.task.cell.failed_at, edits[CELL])
-            proposal |= {
-                "remainder": rest.source,
-                "repeats": sorted(rest.repeats),
-                "spoilt": sorted(rest.spoilt),
-            }
-    return proposal
-
-
-def _evidence(run: Run, attempt: Attempt) -> Json:
-    caveats = [weakness for _, verdict in attempt.verdicts for weakness in verdict.weaknesses]
-    if tests := [name for name in attempt.candidate.edits if run.workspace.judges.is_run(name)]:
-        caveats.append(f"The change touches {tests[0]}, which is part of the checks.")
-    strength = "weaker" if caveats else "strong" if run.task.hidden else "good"
-    if not run.task.hidden:
-        caveats.append("No test was held back, so a fix could fit the visible cases alone.")
-    return {"strength": strength, "caveats": list(dict.fromkeys(caveats))}

@@ -37,6 +37,10 @@ class Attempt:
     def doubts(self) -> list[str]:
         return [doubt for _, verdict in self.verdicts for doubt in verdict.doubts]
 
+    @property
+    def metrics(self) -> Json:
+        return {name: value for _, verdict in self.verdicts for name, value in verdict.metrics.items()}
+
 
 def _weight(verdict: Verdict) -> tuple[bool, ...]:
     """The verdict that matters most, or that gives the most to go on, comes last."""
@@ -98,9 +102,8 @@ class Run:
         if key not in self._verdicts:
             self.activity(f"Trying: {candidate.note or 'what the model wrote'}")
             attempt = self._verdicts[key] = self.judge(candidate, hidden=False)
-            outcome = (
-                "passes" if attempt.passed else (attempt.last.detail.splitlines() or ["fails"])[-1][:160]
-            )
+            outcome = (attempt.last.detail.splitlines() or ["fails"])[-1][:160]
+            outcome = "passes" if attempt.passed and not attempt.metrics else outcome
             summary = f"{candidate.note.rstrip('.') or 'Written by the model'}: {outcome}"
             diff = self.session.keep(self.workspace.diff(candidate.edits).encode(errors="replace"))
             self.session.log(
@@ -109,6 +112,7 @@ class Run:
                 origin=candidate.origin,
                 diff=diff,
                 checks=self.records(attempt),
+                metrics=attempt.metrics,
             )
         self.attempts.append(self._verdicts[key])
         return self._verdicts[key]
@@ -142,7 +146,7 @@ class Run:
         seconds = _ASSERTED_SECONDS if check.behavioural else _PLAIN_SECONDS
         if not edits:  # a fault that loops for ever must leave time to mend it
             seconds = min(seconds, int(self.task.budget.seconds / 2) + 1)
-        elif self.baseline.last.asserted and not check.hidden:
+        elif self.baseline.verdicts and self.baseline.last.asserted and not check.hidden:
             # The check ran its course before, so a candidate that takes far longer is looping.
             seconds = min(seconds, max(_LEAST_SECONDS, int(20 * self.baseline.seconds)))
         try:

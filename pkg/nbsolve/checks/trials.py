@@ -45,13 +45,14 @@ class Trials:
         self.task, self.workspace = task, workspace
         self.tick: Callable[[], None] = lambda: None
         self.preload: dict[str, None] = {}
-        self.variables = Variables(task.cell.namespace if task.cell else {}, scratch / "inputs")
+        self.inputs = scratch / "inputs"  # trials can read this folder, and not change it
+        self.variables = Variables(task.cell.namespace if task.cell else {}, self.inputs)
         self._sandbox, self._python, self._scratch = sandbox, python, scratch
         self._server: Process | None = None
 
     @cached_property
     def policy(self) -> Policy:
-        write, inputs = self._scratch / "write", self._scratch / "inputs"
+        write, inputs = self._scratch / "write", self.inputs
         for folder in (write / ".matplotlib", inputs):
             folder.mkdir(parents=True, exist_ok=True)
         # Without its list of fonts, matplotlib spends seconds on making a new one.
@@ -59,12 +60,19 @@ class Trials:
             shutil.copy(fonts, write / ".matplotlib")
         runtime = (*self._python.runtime, _PACKAGE, inputs)
         read = (*self.workspace.readable, *self._python.editable)
-        return Policy(write, read, runtime, self.workspace.hidden, self.task.allow_network)
+        return Policy(write, read, runtime, self.workspace.hidden, self.task.allow_network, self.task.gpu)
+
+    def start(self, job: str) -> Process:
+        """The server, which imports what this job needs while the caller goes on."""
+        if not self._server:
+            argv = [str(self._python.executable), "-u", str(_PACKAGE / "trial" / "__main__.py"), job]
+            self._server = self._sandbox.start(argv, self.policy, cwd=self.policy.write, env=self._env)
+        return self._server
 
     def job(
         self, name: str, edits: Edits, seconds: float, extra: Mapping[str, bytes] = {}, **order: Any
     ) -> Trial:
-        """Run `nbsolve.trial.<name>` with these `extra` files in the snapshot."""
+        """Run `nbsolve.trial.<name>`, or a pack's module by its full name, with these `extra` files."""
         policy, workspace = self.policy, self.workspace
         workspace.snapshot(edits, extra)
         places = {
@@ -81,15 +89,13 @@ class Trials:
             **places,
             **order,
         }
-        if not self._server:
-            argv = [str(self._python.executable), "-u", str(_PACKAGE / "trial" / "__main__.py")]
-            self._server = self._sandbox.start(argv, policy, cwd=policy.write, env=self._env)
-        exchange = _Exchange(self._server, json.dumps(job).encode())
+        server = self.start(name)
+        exchange = _Exchange(server, json.dumps(job).encode())
         try:
             timed_out = exchange.wait(seconds, self.tick)
         finally:
             if exchange.status is None:
-                self._server.kill()
+                server.kill()
                 exchange.join(2)
                 self.close()
         if exchange.report:

@@ -38,6 +38,7 @@ class Verdict:
     ] = ()  # functions that ran, by file and line, the likeliest culprit first
     calls: tuple[Call, ...] = ()
     fingerprint: str = ""  # equal for candidates that gave the same results
+    metrics: Json = field(default_factory=dict)  # what was measured, for a choice among passes
     artifacts: Json = field(default_factory=dict)
 
     @property

@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,6 +10,7 @@ from typing import Any, TextIO
 from nbsolve import api, config, views
 from nbsolve.errors import Conflict, UsageError
 from nbsolve.events import SUCCESSES, State
+from nbsolve.packs.operator.tuning import evaluated
 from nbsolve.result import Result
 from nbsolve.task import Cell
 
@@ -50,7 +52,9 @@ def execute(arguments: Namespace, watch: api.Watcher, command: str, cell: Cell |
         case "ask":
             return _told(api.ask(given.pop("goal"), **given, cell=cell, watch=watch), command)
         case "solve":
-            return _solve(given, cell, watch, command)
+            return _ended(lambda: api.solve(**given, cell=cell, watch=watch), command)
+        case "tune":
+            return _ended(lambda: _tune(given, cell, watch), command)
         case "sessions":
             return _listing(api.sessions())
         case "trust":
@@ -79,9 +83,19 @@ def execute(arguments: Namespace, watch: api.Watcher, command: str, cell: Cell |
     return Outcome(result.to_dict(), "The files are as they were.")
 
 
-def _solve(given: dict[str, Any], cell: Cell | None, watch: api.Watcher, command: str) -> Outcome:
+def _tune(given: dict[str, Any], cell: Cell | None, watch: api.Watcher) -> Result:
+    if not (text := given.pop("goal")):
+        raise UsageError(f"Say what to tune: {'a call, as in %tune f(x, w), or ' * bool(cell)}a file.")
+    if not cell or text.endswith(".py"):
+        return api.tune(text, **given, watch=watch)
+    call = evaluated(text, cell.namespace)
+    given |= {"keywords": call.keywords, "variable": call.variable, "cell": cell}
+    return api.tune(call.operator, *call.inputs, **given, watch=watch)
+
+
+def _ended(task: Callable[[], Result], command: str) -> Outcome:
     try:
-        return _told(api.solve(**given, cell=cell, watch=watch), command)
+        return _told(task(), command)
     except Conflict as refusal:  # of --apply, so there is a result to show
         return _told(api.last(), command, str(refusal))
 

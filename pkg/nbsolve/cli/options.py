@@ -51,6 +51,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
     for name, summary in _TASKS.items():
         _add_task_options(command(name, summary), edits=name != "ask")
+    _add_tune_options(command("tune", "write a verified, measured kernel for PyTorch code"))
     command("sessions", "list the sessions of all workspaces, newest first")
     for name, summary in _ON_A_SESSION.items():
         added = command(name, summary)
@@ -64,7 +65,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
 
     arguments, rest = parser.parse_known_args(words)
-    unknown = [word for word in rest if word.startswith("-") or arguments.command not in _TASKS]
+    unknown = [word for word in rest if word.startswith("-") or "goal" not in arguments]
     if unknown:
         raise UsageError(f"Unknown option {unknown[0]}: see --help.")
     if vars(arguments).pop("version"):
@@ -73,12 +74,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         raise Help(f"nbsolve {version('nbsolve')}")
     if not arguments.command:
         parser.print_help()
-    if arguments.command in _TASKS:
+    if "goal" in arguments:
         arguments.goal = " ".join([*arguments.goal, *rest])
     return arguments
 
 
 def parse_magic(command: str, line: str) -> argparse.Namespace:
+    if command == "tune":  # a call's quotes are Python's, wherever the options stand
+        line = re.sub(r"\A\s*(--[^(]*\s)(\S+\(.*)", r"\2 \1", line)
     goal = "" if command == "nbsolve" else _PROSE.findall(line)[0]
     words = shlex.shlex(line[len(goal) :], posix=True)
     words.whitespace_split, words.commenters, words.escapedquotes = True, "", '"'
@@ -105,22 +108,45 @@ def _add_task_options(parser: argparse.ArgumentParser, edits: bool) -> None:
         )
         add("--check", action="append", metavar="CMD", help="a command that must pass")
         add("--hidden", action="append", metavar="FILE", help="a pytest file that only the final fix meets")
-        add("--read", action="append", metavar="PATH", help="data outside the project that trials may read")
         add("--allow-network", action="store_true", help="let trials use the network")
         add(
             "--python",
             metavar="PATH",
             help="the project's interpreter (default: its .venv, or the active one)",
         )
-        add("--apply", action="store_true", help="apply a fix that is verified or runs")
-        add(
-            "--sandbox", metavar="NAME", help="bubblewrap, landlock, sandbox-exec or none (default: the best)"
-        )
-        add("--trial-timeout", type=float, metavar="S", help="seconds for one run of a check")
+        _add_trial_options(parser)
+    _add_model_options(parser, calls="12 for one target, else 40")
+    add("--max-tool-calls", type=int, metavar="N", help="tool calls (default: 100)")
+
+
+def _add_tune_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "goal",
+        nargs="*",
+        metavar="FILE",
+        help="with Model, get_inputs and get_init_inputs; for %%tune, a call",
+    )
+    add("--backend", choices=("auto", "triton", "c"), help="auto is Triton on a GPU, and C on a CPU")
+    add("--no-compile", dest="compile", action="store_false", help="do not time torch.compile")
+    add("--workspace", metavar="DIR", help="the project's folder (default: the file's, or the current one)")
+    _add_trial_options(parser)
+    _add_model_options(parser, calls="4")
+
+
+def _add_trial_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--read", action="append", metavar="PATH", help="data outside the project that trials may read")
+    add("--apply", action="store_true", help="apply a result that is verified or runs")
+    add("--sandbox", metavar="NAME", help="bubblewrap, landlock, sandbox-exec or none (default: the best)")
+    add("--trial-timeout", type=float, metavar="S", help="seconds for one run of a check")
+
+
+def _add_model_options(parser: argparse.ArgumentParser, calls: str) -> None:
+    add = parser.add_argument
     add("--model", metavar="M", help="local, none or openai-compatible:NAME")
     add("--base-url", metavar="URL", help="where an openai-compatible server is")
-    add("--max-calls", type=int, metavar="N", help="model calls (default: 12 for one target, else 40)")
-    add("--max-tool-calls", type=int, metavar="N", help="tool calls (default: 100)")
+    add("--max-calls", type=int, metavar="N", help=f"model calls (default: {calls})")
     add("--max-tokens", type=int, metavar="N", help="tokens in and out (default: 1,000,000)")
     add("--max-cost", type=float, metavar="DOLLARS", help="money; needs the model's prices")
     add("--timeout", type=float, metavar="S", help="seconds in all (default: 1,800)")

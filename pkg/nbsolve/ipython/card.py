@@ -9,10 +9,11 @@ from IPython.display import display
 
 from nbsolve import views
 from nbsolve.cli.commands import Progress
-from nbsolve.events import State
+from nbsolve.events import Json, State
 
 _REDRAW_SECONDS = 0.2
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_PLOTLY = "application/vnd.plotly.v1+json"
 
 
 class Card:
@@ -22,6 +23,8 @@ class Card:
         self._widget: Any = None
         self._handle: Any = None
         self._drawn = 0.0
+        self._plot: Any = None
+        self._figure: Json | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -42,13 +45,29 @@ class Card:
                 view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
                 self._handle = display({_WIDGET: view, "text/plain": doing}, raw=True, display_id=True)
             self._widget.value, self._drawn = page, time.monotonic()
+            self._draw(state)
 
     def finish(self, state: State) -> None:
         text = views.text(state, "%nbsolve")
         if not self._rich:
             print(text)
-        elif not self._replace(bundle := {"text/html": views.html(state), "text/plain": text}):
+            return
+        if not self._replace(bundle := {"text/html": views.html(state), "text/plain": text}):
             display(bundle, raw=True)
+        self._draw(state)
+
+    def _draw(self, state: State) -> None:
+        """A plain figure that is replaced as trials come in: unlike a FigureWidget, it reopens."""
+        if (figure := views.figure(state)) and figure != self._figure:
+            self._figure = figure
+            bundle = {
+                _PLOTLY: {**figure, "config": {"displaylogo": False}},
+                "text/plain": "[the trials' times]",
+            }
+            if self._plot:
+                self._plot.update(bundle, raw=True)
+            else:
+                self._plot = display(bundle, raw=True, display_id=True)
 
     def _replace(self, bundle: dict[str, str]) -> bool:
         widget, self._widget = self._widget, None

@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from nbsolve.syntax import lines_of, parse
 from nbsolve.task import Cell
 
-_OURS = re.compile(r"\s*(#.*\s*)*%%?(solve|inspect|ask|nbsolve|(re)?load_ext nbsolve)\b")
+_OURS = re.compile(r"\s*(#.*\s*)*%%?(solve|inspect|ask|tune|nbsolve|(re)?load_ext nbsolve)\b")
 
 
 class History:

@@ -1,4 +1,4 @@
-"""`%solve`, `%%solve`, `%inspect`, `%ask` and `%nbsolve`."""
+"""`%solve`, `%%solve`, `%inspect`, `%ask`, `%tune` and `%nbsolve`."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from nbsolve.ipython.history import History
 from nbsolve.syntax import MAGIC, as_python, parse
 from nbsolve.task import Cell
 
-_NAMES = ("solve", "inspect", "ask", "nbsolve")
+_NAMES = ("solve", "inspect", "ask", "tune", "nbsolve")
 _QUESTION = re.compile(rf"(\s*)%({'|'.join(_NAMES)})[ \t]+(\S.*\?)\s*")
 _ABOUT_THE_FAILURE = re.compile(
     r"^\W*(please )?(fix|repair|mend|debug|correct|why)\b|\b(th(is|at|e) (error|bug|failure)(?! bar)|it fail|i meant)",
@@ -68,6 +68,16 @@ class NbsolveMagics(Magics):
 
     @no_var_expand
     @line_magic
+    def tune(self, line: str) -> None:
+        """Write a verified, measured kernel for a call. Its arguments are evaluated, and the call is not.
+
+        %tune rms_norm(x, w)
+        %tune model(x) --backend triton --no-compile
+        """
+        self._run("tune", line, None)
+
+    @no_var_expand
+    @line_magic
     def nbsolve(self, line: str) -> None:
         """The command line's subcommands: apply, undo, answer, sessions, show, cancel, trust."""
         self._run("nbsolve", line, None)
@@ -96,6 +106,8 @@ class NbsolveMagics(Magics):
     def _cell(self, arguments: Namespace, body: str | None) -> Cell | None:
         """The cell that the task is about. None if it is about files alone."""
         failed, namespace = self._history.failed, self._shell.user_ns
+        if arguments.command == "tune":
+            return Cell("", namespace)
         if arguments.command == "ask":
             return Cell(body, namespace) if body else failed or Cell(self._history.latest, namespace)
         if body and body.strip():

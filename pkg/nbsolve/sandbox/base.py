@@ -22,6 +22,8 @@ class Sandbox(ABC):
     name: str
     gaps: tuple[str, ...] = ()
     """The guarantees that do not hold here, in users' words."""
+    gpu_gaps: tuple[str, ...] = ("Code can use all of any GPU's memory, and talk to its driver.",)
+    """Further ones, under a policy with a GPU."""
 
     def start(self, argv: Argv, policy: Policy, *, cwd: Path, env: Mapping[str, str] = _NO_ENV) -> Process:
         """Start a long-lived command. `env` adds to the allow-listed environment."""

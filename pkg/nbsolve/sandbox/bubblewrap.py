@@ -50,6 +50,8 @@ def _mounts(policy: Policy, sized: bool) -> Iterator[tuple[object, ...]]:
         yield "--ro-bind", "/", "/"
     yield "--proc", "/proc", "--dev", "/dev"
     yield *(("--size", policy.memory) if sized else ()), "--tmpfs", "/dev/shm"
+    for device in policy.devices:
+        yield "--dev-bind", device, device  # any other bind mounts with devices off
     for path, readable in rules.items():
         if readable:
             yield "--ro-bind-try", path, path

@@ -17,7 +17,7 @@ from nbsolve.sandbox.view import View
 
 # Access rights, from linux/landlock.h.
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
-_REMOVE_FILE, _MAKE_REGULAR, _TRUNCATE = 1 << 5, 1 << 8, 1 << 14
+_REMOVE_FILE, _MAKE_REGULAR, _TRUNCATE, _IOCTL_DEVICE = 1 << 5, 1 << 8, 1 << 14, 1 << 15
 _RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}
 _TRUNCATE_ABI, _SCOPES_ABI = 3, 6
 _SCOPES = 1 | 2  # abstract sockets and signals stay inside
@@ -28,6 +28,7 @@ _SET_FLAGS_IOCTLS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS and FS_IOC_FSSET
 
 class Landlock(Sandbox):
     name = "landlock"
+    gpu_gaps = (*Sandbox.gpu_gaps, "With a GPU, code can write to whatever you can in /proc.")
 
     def __init__(self, *, brokered: bool = True, newest_abi: int = _SCOPES_ABI) -> None:
         """Unless `brokered`, the warden is not asked about calls: some hosts have taken that channel."""
@@ -56,6 +57,9 @@ class Landlock(Sandbox):
         grants = [
             *_readable(policy.view),
             *((device, _USE) for device in _DEVICES),
+            *((str(device), _USE | _IOCTL_DEVICE) for device in policy.devices),
+            # CUDA names its threads through /proc, and does not start if it cannot.
+            *([("/proc", _USE)] if policy.devices else []),
             ("/proc", _READ_FILE | _READ_DIR),  # /proc/self differs for each process of the tree
             ("/dev/shm", _USE | _MAKE_REGULAR | _REMOVE_FILE),  # multiprocessing's locks live there
             (str(policy.view.write), handled),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from nbsolve.sandbox.system import system_paths
+from nbsolve.sandbox.system import gpu_devices, system_paths
 from nbsolve.sandbox.view import View, build_view
 
 
@@ -31,6 +31,8 @@ class Policy:
     hide: tuple[Path, ...] = ()
     """Further paths under `read` or `runtime` that must be unreadable."""
     network: bool = False
+    gpu: bool = False
+    """Whether NVIDIA's devices can be used, if the machine has any."""
     memory: int = field(default_factory=_default_memory)
     """Bytes that the whole process tree may hold. Reserved addresses and mapped files do not count."""
     file_size: int = 8 << 30
@@ -38,4 +40,9 @@ class Policy:
     @cached_property
     def view(self) -> View:
         """Built on first use and kept, because it searches `read`."""
-        return build_view(self.write, self.read, self.runtime, self.hide, system_paths(self.network))
+        system = system_paths(self.network, bool(self.devices))
+        return build_view(self.write, self.read, self.runtime, self.hide, system)
+
+    @cached_property
+    def devices(self) -> tuple[Path, ...]:
+        return gpu_devices() if self.gpu else ()

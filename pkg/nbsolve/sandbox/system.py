@@ -24,6 +24,13 @@ _LINUX = """
     /sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm/transparent_hugepage
     /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_*
 """
+# The nodes for computing, and not the one for displays. /dev/dxg is WSL's.
+_GPU_DEVICES = "/dev/nvidiactl /dev/nvidia[0-9]* /dev/nvidia-uvm* /dev/nvidia-caps/* /dev/dxg"
+# CUDA does not start unless it can find its modules and cards in /sys. libcuda is usually under /usr/lib.
+_GPU_DRIVER = """
+    /sys/module/nvidia* /sys/bus/pci /sys/devices/pci* /sys/devices/system/memory
+    /usr/local/nvidia /run/opengl-driver /etc/nvidia/nvidia-application-profiles-rc*
+"""
 _MACOS = """
     /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer
     /Library/Fonts /Library/Frameworks /Applications/Xcode.app /var/db/dyld /var/db/timezone /var/select
@@ -34,6 +41,15 @@ _MACOS = """
 
 
 @cache
-def system_paths(network: bool) -> tuple[Path, ...]:
+def system_paths(network: bool, gpu: bool) -> tuple[Path, ...]:
     lists = (_PROGRAMS, _SETTINGS, _MACOS if sys.platform == "darwin" else _LINUX, _DNS if network else "")
-    return tuple(Path(path) for pattern in " ".join(lists).split() for path in glob(pattern))  # noqa: PTH207
+    return _found(" ".join([*lists, _GPU_DRIVER if gpu else ""]))
+
+
+def gpu_devices() -> tuple[Path, ...]:
+    """Never cached: the driver makes some of its nodes when it is first used."""
+    return _found(_GPU_DEVICES)
+
+
+def _found(patterns: str) -> tuple[Path, ...]:
+    return tuple(Path(path) for pattern in patterns.split() for path in glob(pattern))  # noqa: PTH207

@@ -5,33 +5,34 @@ from dataclasses import replace
 
 from nbsolve.agent.run import Run
 from nbsolve.errors import ModelError, OutOfBudget
-from nbsolve.strategies.choice import Choice, Chooser
+from nbsolve.strategies.choice import Choice
 from nbsolve.strategies.sources import Batches, furthest
 from nbsolve.task import Candidate, Edits
 
 Source = Callable[[Run], Batches]
+# Told whether more candidates may come, it says which attempts to offer, or None to go on.
+Choose = Callable[[bool], Choice | None]
 
 _MAX_FOLLOW_UPS = 24
 
 
-def search(run: Run, sources: Mapping[str, Source]) -> Choice | None:
+def search(run: Run, sources: Mapping[str, Source], choose: Choose) -> Choice | None:
     """Draw on each source in turn, until the evidence settles it. None if nothing passed."""
-    chooser = Chooser(run)
     try:
         for name, source in sources.items():
-            if run.task.cell and furthest(run).last.external:
+            if run.task.cell and run.baseline.verdicts and furthest(run).last.external:
                 break  # a missing file or package is not for a model to work around
             run.mark(name, "activated")
             for batch in source(run):
                 for candidate in batch:
                     _pursue(run, replace(candidate, source=name))
-                if choice := chooser.choose(more=True):
+                if choice := choose(True):
                     return choice
     except (OutOfBudget, ModelError):
-        if run.seconds_left > 0 and (choice := chooser.choose(more=False)):
+        if run.seconds_left > 0 and (choice := choose(False)):
             return choice
         raise
-    return chooser.choose(more=False)
+    return choose(False)
 
 
 def _pursue(run: Run, first: Candidate) -> None:

@@ -14,4 +14,4 @@ if __name__ == "__main__":
 
     from nbsolve.trial.server import serve
 
-    serve()
+    serve(sys.argv.pop())

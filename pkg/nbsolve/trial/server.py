@@ -36,9 +36,11 @@ _FORK_SAFE = (
 )
 
 
-def serve() -> None:
+def serve(first: str) -> None:
+    """`first` names the job to get ready for."""
     sys.dont_write_bytecode = True
     adopt_orphans()
+    _warm({"job": first, "preload": ()})
     while header := _read(8):
         job = json.loads(_read(int.from_bytes(header, "big")))
         _warm(job)
@@ -53,7 +55,7 @@ def serve() -> None:
 
 def _warm(job: dict[str, Any]) -> None:
     known = len(sys.modules)
-    module = importlib.import_module(f"nbsolve.trial.{job['job']}")
+    module = importlib.import_module(_module(job))
     if hasattr(module, "warm"):
         module.warm()
     for name in job["preload"] if FORKS else ():
@@ -75,7 +77,7 @@ def _work(job: dict[str, Any]) -> NoReturn:
             sys.modules["numpy.random"].seed(0)
         known = len(sys.modules)
         project.enter(job)
-        report = sys.modules[f"nbsolve.trial.{job['job']}"].run(job)
+        report = sys.modules[_module(job)].run(job)
         report["imported"] = [
             name for name in list(sys.modules)[known:] if name.partition(".")[0] in _FORK_SAFE
         ]
@@ -89,6 +91,10 @@ def _work(job: dict[str, Any]) -> NoReturn:
         traceback.print_exc()
     finally:
         leave(0)
+
+
+def _module(job: dict[str, Any]) -> str:
+    return str(job["job"]) if "." in job["job"] else f"nbsolve.trial.{job['job']}"
 
 
 def _read(size: int) -> bytes:

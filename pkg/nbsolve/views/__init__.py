@@ -2,6 +2,7 @@
 
 from nbsolve.views import words
 from nbsolve.views.card import html
+from nbsolve.views.figure import figure
 from nbsolve.views.plain import plan_text, printable, text
 
-__all__ = ["html", "plan_text", "printable", "text", "words"]
+__all__ = ["figure", "html", "plan_text", "printable", "text", "words"]

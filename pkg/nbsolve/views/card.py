@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from nbsolve.events import State
-from nbsolve.views import words
+from nbsolve.views import tuning, words
 from nbsolve.views.plain import printable
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def html(state: State, doing: str = "", share: float | None = None) -> str:
-    return printable(_template().render(state=state, doing=doing, share=share, words=words))
+    return printable(_template().render(state=state, doing=doing, share=share, words=words, tuning=tuning))
 
 
 @cache

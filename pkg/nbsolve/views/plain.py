@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from nbsolve.events import Json, State
-from nbsolve.views import words
+from nbsolve.views import tuning, words
 
 
 def printable(text: str) -> str:
@@ -21,7 +21,8 @@ def text(state: State, command: str) -> str:
     lines = [f"{words.HEADLINES[state.status]}. {state.reason}".strip(), state.answer]
     lines += [state.question["text"]] if state.question else []
     proposals = words.shown(state)
-    for number, proposal in enumerate(proposals, 1):
+    lines += _tuned(state) if state.findings else []
+    for number, proposal in enumerate([] if state.findings else proposals, 1):
         lines += [f"\nFix {number}:"] * (len(proposals) > 1)
         lines += _proposal(proposal)
     lines += [] if proposals else _checks(state.checks)
@@ -49,6 +50,15 @@ def plan_text(plan: Json) -> str:
     for name, capability in plan["capabilities"].items():
         lines.append(f"  [{'x' if capability['selected'] else ' '}] {name:<15} {capability['reason']}")
     return printable("\n".join([*lines, *plan["notes"]]))
+
+
+def _tuned(state: State) -> Iterator[str]:
+    found = state.findings
+    if state.proposal:
+        yield f"\n{tuning.source(found['best']['text'])}\n"
+    for label, value in (tuning.contract(found["contract"]) | tuning.outcome(state)).items():
+        yield f"{label:<13}{indent(value, ' ' * 13).lstrip()}"
+    yield from tuning.remarks(state)
 
 
 def _proposal(proposal: Json) -> Iterator[str]:

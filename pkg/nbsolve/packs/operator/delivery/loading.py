@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from nbsolve.packs.operator.delivery.text import Delivery, unbound
+from nbsolve.packs.operator.delivery.text import unbound
+from nbsolve.packs.operator.edit import Delivery
 
 
 def load(delivery: Delivery, operator: Callable[..., Any]) -> Callable[..., Any]:

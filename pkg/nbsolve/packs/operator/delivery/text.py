@@ -3,8 +3,7 @@
 import ast
 import inspect
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from textwrap import fill, indent
 from types import FunctionType
@@ -14,6 +13,7 @@ from torch.utils._pytree import tree_unflatten
 
 from nbsolve.packs.operator.compiler import Program
 from nbsolve.packs.operator.delivery.guards import Guards, Unguardable, names_read
+from nbsolve.packs.operator.edit import Delivery
 
 _TEMPLATE = '''\
 def {decorator}(original):
@@ -112,23 +112,21 @@ _ANY = inspect.Signature(
 )
 
 
-@dataclass(frozen=True)
-class Delivery:
-    text: str
-    decorator: str  # the one name that the text defines
-    target: str  # the qualified name of the function to decorate, such as "Model.forward"
-    is_method: bool
-
-
 def deliver(
-    text: str, entry: str, program: Program, operator: Callable[..., Any], inputs: Sequence[Any], device: str
+    text: str,
+    entry: str,
+    program: Program,
+    operator: Callable[..., Any],
+    inputs: Sequence[Any],
+    device: str,
+    keywords: Mapping[str, Any] = {},
 ) -> Delivery:
     """`text` defines the kernel `entry`, for `device` ("cpu" or "cuda") and the program of `operator(*inputs)`."""
     original, receiver = unbound(operator)
     function = inspect.unwrap(original)
     signature = inspect.signature(function) if isinstance(function, FunctionType) else _ANY
     names = {name: f"{name}_" if name in _OWN_NAMES else name for name in signature.parameters}
-    guards = _guards(function, signature.bind(*receiver, *inputs), names, len(receiver))
+    guards = _guards(function, signature.bind(*receiver, *inputs, **keywords), names, len(receiver))
     tensors = [*guards.given, *(guards.found.get(id(one), "") for one in program.tensors[program.inputs :])]
     if len(tensors) != len(program.arguments) or not all(tensors):
         raise Unguardable("The code uses a tensor that is not among its arguments, attributes or globals.")

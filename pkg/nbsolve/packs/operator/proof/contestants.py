@@ -3,7 +3,7 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,8 +22,14 @@ Timed = Callable[[], Any]
 class Subject:
     """The user's own code and example, pickled with a gap where each of the program's tensors was."""
 
-    def __init__(self, operator: Callable[..., Any], inputs: Sequence[Any], program: Program) -> None:
-        leaves, self._layout = tree_flatten(tuple(inputs))
+    def __init__(
+        self,
+        operator: Callable[..., Any],
+        inputs: Sequence[Any],
+        keywords: Mapping[str, Any],
+        program: Program,
+    ) -> None:
+        leaves, self._layout = tree_flatten((tuple(inputs), dict(keywords)))
         self._is_tensor = [isinstance(leaf, Tensor) for leaf in leaves]
         places = {id(one): place for place, one in enumerate(program.tensors)}
 
@@ -41,7 +47,11 @@ class Subject:
         Pickler(stream := io.BytesIO()).dump((operator, leaves))
         self._pickled = stream.getvalue()
 
-    def holding(self, tensors: Sequence[Tensor]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    def bound(
+        self, tensors: Sequence[Tensor], wrap: Callable[[Any], Any] = lambda operator: operator
+    ) -> Timed:
+        """The example's call on these tensors, of whatever `wrap` makes of the operator."""
+
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, place: int) -> Tensor:
                 return tensors[place]
@@ -49,7 +59,8 @@ class Subject:
         operator, leaves = Unpickler(io.BytesIO(self._pickled)).load()
         rest = iter(tensors)  # by position, since the example may hold one tensor twice
         given = [next(rest) if gap else leaf for leaf, gap in zip(leaves, self._is_tensor, strict=True)]
-        return operator, tree_unflatten(given, self._layout)
+        inputs, keywords = tree_unflatten(given, self._layout)
+        return partial(wrap(operator), *inputs, **keywords)
 
 
 @dataclass(frozen=True)
@@ -57,8 +68,7 @@ class Eager:
     subject: Subject
 
     def bind(self, tensors: Sequence[Tensor]) -> Timed:
-        operator, inputs = self.subject.holding(tensors)
-        return partial(operator, *inputs)
+        return self.subject.bound(tensors)
 
 
 @dataclass(frozen=True)
@@ -66,8 +76,7 @@ class Compiled:
     subject: Subject
 
     def bind(self, tensors: Sequence[Tensor]) -> Timed:
-        operator, inputs = self.subject.holding(tensors)
-        return partial(torch.compile(operator, dynamic=False), *inputs)
+        return self.subject.bound(tensors, partial(torch.compile, dynamic=False))
 
 
 @dataclass(frozen=True)
@@ -78,8 +87,7 @@ class Delivered:
     kept: delivery.Delivery
 
     def bind(self, tensors: Sequence[Tensor]) -> Timed:
-        operator, inputs = self.subject.holding(tensors)
-        return partial(delivery.load(self.kept, operator), *inputs)
+        return self.subject.bound(tensors, partial(delivery.load, self.kept))
 
 
 @dataclass(frozen=True)

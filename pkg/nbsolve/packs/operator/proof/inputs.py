@@ -50,12 +50,24 @@ class Contract(Protocol):
 
 def sample(example: Tensor) -> list[float]:
     """A few of a tensor's finite values in order, from its least to its greatest."""
+    if hasattr(example, "sampled"):
+        return list(example.sampled)
     if example.is_meta or isinstance(example, FakeTensor) or not example.numel():
         return []
     flat = example.detach().reshape(-1)
     picks = torch.randint(len(flat), (_SAMPLE_SIZE,), generator=torch.Generator().manual_seed(0))
     values = [*flat[picks.to(flat.device)].tolist(), flat.min().item(), flat.max().item()]
     return sorted(value for value in values if math.isfinite(value))
+
+
+def stand_in(
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, parameter: bool, sampled: list[float]
+) -> Tensor:
+    """All that a proof needs of an example's tensor, in no memory."""
+    tensor: Any = torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+    tensor = torch.nn.Parameter(tensor, requires_grad=False) if parameter else tensor
+    tensor.sampled = sampled
+    return tensor  # type: ignore[no-any-return]
 
 
 class Inputs:

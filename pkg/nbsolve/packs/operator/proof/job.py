@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -24,7 +24,13 @@ from nbsolve.packs.operator.proof.watch import undeclared
 from nbsolve.packs.operator.proof.worker import Foul, level
 
 Json = dict[str, Any]
-Example = tuple[Callable[..., Any], Sequence[Any]]
+
+
+class Example(NamedTuple):
+    operator: Callable[..., Any]
+    inputs: Sequence[Any]
+    keywords: Mapping[str, Any] = {}
+
 
 _DEVICES = {"cpu": "cpu", "cuda": "cuda", "interpreter": "cpu"}
 _RIVALS = ("eager", "compile", "copy")
@@ -37,7 +43,7 @@ def warm() -> None:
         compiler.capture(torch.relu, [torch.empty(2, device="meta")])
 
 
-def run(job: Mapping[str, Any], example: Callable[[], Example] | None = None) -> Json:
+def run(job: Mapping[str, Any], example: Callable[[], tuple[Any, ...]] | None = None) -> Json:
     """See docs/kernel-proof.md for the job and the report. This process must not have used a GPU or threads yet."""
     target, candidates = job["target"], job.get("candidates", [])
     rivals = [] if target == "interpreter" else job.get("rivals", ["eager", "copy"])
@@ -48,9 +54,9 @@ def run(job: Mapping[str, Any], example: Callable[[], Example] | None = None) ->
     with ExitStack() as stack:
         names = [*rivals, *map(str, range(len(candidates)))]
         remotes = {name: stack.enter_context(closing(Remote(job.get("seconds", 120)))) for name in names}
-        operator, inputs = example() if example else pickle.loads(Path(job["example"]).read_bytes())
-        judge = _Judge(operator, inputs, target, job.get("threads", torch.get_num_threads()), remotes)
-        evidence = judge.prove({str(place): one for place, one in enumerate(candidates)})
+        call = Example(*(example() if example else pickle.loads(Path(job["example"]).read_bytes())))
+        judge = _Judge(call, target, job.get("threads", torch.get_num_threads()), remotes)
+        evidence = judge.prove({str(place): one for place, one in enumerate(candidates)}, job.get("cases"))
         passed = {name: candidates[int(name)] for name, found in evidence.items() if found.passed}
         times = judge.time(rivals, passed) if rivals and (passed or not candidates) else {}
     entries = []
@@ -66,11 +72,20 @@ def run(job: Mapping[str, Any], example: Callable[[], Example] | None = None) ->
     }
 
 
+def captured(example: Example) -> compiler.Program:
+    return compiler.capture(example.operator, example.inputs)
+
+
+def traffic(program: compiler.Program) -> int:
+    """The bytes that any kernel must read and write."""
+    buffers = (*program.arguments, *program.outputs)
+    return sum(min(span(one), one.numel) * one.dtype.itemsize for one in buffers)
+
+
 class _Judge:
     def __init__(
         self,
-        operator: Callable[..., Any],
-        inputs: Sequence[Any],
+        example: Example,
         target: str,
         threads: int,
         remotes: Mapping[str, Remote],
@@ -79,9 +94,9 @@ class _Judge:
             raise UsageError("There is no GPU that torch can use here.")
         level(threads)
         keep_freed_memory()  # the workers have started, and keep the allocator that the user has
-        self._operator, self._example, self._remotes = operator, inputs, remotes
+        self._example, self._remotes = example, remotes
         self._device, self._interpreted = _DEVICES[target], target == "interpreter"
-        whole = compiler.capture(operator, inputs)
+        whole = captured(example)
         self.program = compiler.shrink(whole) if self._interpreted else whole
         large = sum(map(span, self.program.arguments)) > _LARGE
         samples = {
@@ -89,15 +104,13 @@ class _Judge:
         }
         small = compiler.shrink(whole) if large and target == "cuda" else None
         self._inputs = Inputs(self.program, samples, self._device, small)
-        self.traffic = sum(
-            min(span(one), one.numel) * one.dtype.itemsize for one in (*whole.arguments, *whole.outputs)
-        )
+        self.traffic = traffic(whole)
         for remote in remotes.values():
             remote.begin(self._device, threads, self.program.mutated)
 
-    def prove(self, candidates: Mapping[str, Json]) -> dict[str, Evidence]:
+    def prove(self, candidates: Mapping[str, Json], cases: Sequence[str] | None) -> dict[str, Evidence]:
         evidence = {name: self._load(name, candidate) for name, candidate in candidates.items()}
-        for case in self._inputs.cases:
+        for case in cases or self._inputs.cases:
             if not (running := [name for name, found in evidence.items() if not found.failure]):
                 break
             expected = self._inputs.expect(case)
@@ -110,7 +123,8 @@ class _Judge:
         return evidence
 
     def time(self, rivals: Sequence[str], candidates: Mapping[str, Json]) -> dict[str, Json]:
-        subject = contestants.Subject(self._operator, self._example, self.program)
+        operator, inputs, keywords = self._example
+        subject = contestants.Subject(operator, inputs, keywords, self.program)
         known: dict[str, contestants.Contestant] = {
             "eager": contestants.Eager(subject),
             "compile": contestants.Compiled(subject),
@@ -120,7 +134,7 @@ class _Judge:
         for name, one in candidates.items():
             try:
                 kept = deliver(
-                    one["text"], one["entry"], self.program, self._operator, self._example, self._device
+                    one["text"], one["entry"], self.program, operator, inputs, self._device, keywords
                 )
                 field[name] = contestants.Delivered(subject, kept)
             except NbsolveError as error:
@@ -139,6 +153,11 @@ class _Judge:
                 gains = {one: timing.speedup(result.rounds[one], rounds) for one in beaten}
                 report[name]["speedups"] = {one: asdict(gain) for one, gain in gains.items()}
                 report[name]["faster"] = bool(gains) and all(gain.beyond_noise for gain in gains.values())
+                report[name]["beats"] = [
+                    other
+                    for other, theirs in result.rounds.items()
+                    if timing.speedup(theirs, rounds).beyond_noise
+                ]
         return report | {name: {"failure": failure} for name, failure in result.failures.items()}
 
     def _load(self, name: str, candidate: Json) -> Evidence:

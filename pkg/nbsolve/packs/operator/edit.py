@@ -1,14 +1,25 @@
-"""Puts a delivery into a cell or file by adding lines. The original stays as it is, and is the fallback."""
+"""Puts a delivery into a cell or file by adding lines. The original stays as it is, and is the fallback.
+
+This is apart from `delivery`, since the process that tunes a file never imports torch.
+"""
 
 import ast
 import io
 import re
+from dataclasses import dataclass
 
 from nbsolve.errors import Conflict
-from nbsolve.packs.operator.delivery.text import Delivery
 
 _MAGIC = re.compile(r"^([ \t]*)([%!](?=[%!]?[A-Za-z])|[\w, ]+=\s*[%!]).*")
 _OUTERMOST = ("staticmethod", "classmethod")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    text: str
+    decorator: str  # the one name that the text defines
+    target: str  # the qualified name of the function to decorate, such as "Model.forward"
+    is_method: bool
 
 
 def insert(source: str, delivery: Delivery, variable: str = "") -> str:

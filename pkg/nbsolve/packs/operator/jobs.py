@@ -1,0 +1,158 @@
+"""The steps of `tune` that run in the sandbox, each in a fork of the trial server. JSON in, JSON out."""
+
+import hashlib
+import pickle
+import platform
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.packs.operator import c, compiler
+from nbsolve.packs.operator.compiler import Program, Unsupported
+from nbsolve.packs.operator.contract import contract
+from nbsolve.packs.operator.delivery import deliver
+from nbsolve.packs.operator.proof import job as proof
+from nbsolve.packs.operator.proof.job import Example, Json
+
+# A proof holds the tensors several times over: in fp64, with their errors, and in each contestant's process.
+_COPIES, _COPIES_OF_A_TEMPORARY = 16, 8
+_VENDORS = re.compile(r"(add|b|badd)?mm|convolution")
+
+warm = cache(proof.warm)
+
+
+def run(job: Json) -> Json:
+    steps: dict[str, Callable[[Json], Json]] = {"study": _study, "ahead": _ahead, "prove": _prove}
+    if "threads" in job:
+        torch.set_num_threads(job["threads"])
+    try:
+        return steps[job["step"]](job)
+    except NbsolveError as error:
+        return {"error": str(error)}
+    except Exception as error:  # the user's code and a model's can raise anything
+        return {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:600]}"}
+
+
+def _study(job: Json) -> Json:
+    """The contract, the device, and a kernel for each schedule."""
+    example = _example(job)
+    name = getattr(example.operator, "__name__", type(example.operator).__name__)
+    entry = "fused_" + re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name, flags=re.ASCII).strip("_").lower()
+    study: Json = {"entry": entry, "threads": torch.get_num_threads(), "schedules": [], "refusal": None}
+    try:
+        program = proof.captured(example)
+    except Unsupported as refusal:
+        return study | {"target": None, "contract": None, "refusal": _refusal(refusal)}
+    target, notes = _target(job, program)
+    backend, device = "c" if target == "cpu" else "triton", _device(target)
+    deliver("pass", entry, program, *example[:2], "cpu", example.keywords)  # refuses what no guard could tell
+    emitter = _emitter(backend)
+    try:
+        sources = {str(each): emitter.emit(program, each, entry) for each in emitter.schedules(program)}
+    except Unsupported as refusal:
+        study["refusal"], sources = _refusal(refusal), {}
+    study["schedules"] = [
+        {"text": source.text, "vendor_calls": source.vendor_calls, "schedule": schedule}
+        for schedule, source in sources.items()
+        if source.kernels
+    ]
+    ops = [getattr(node.target, "__name__", "").partition(".")[0] for node in program.traced.graph.nodes]
+    identity = (study["schedules"], device, torch.__version__)
+    return study | {
+        "target": target,
+        "backend": backend,
+        "notes": notes,
+        "contract": contract(program, device),
+        "vendor_calls": list(filter(_VENDORS.fullmatch, ops)),
+        "key": hashlib.sha256(repr(identity).encode()).hexdigest(),
+    }
+
+
+def _ahead(job: Json) -> Json:
+    launches = _emitter("triton").compile_ahead(job["text"], proof.captured(_example(job)), job["entry"])
+    return {"launches": [{**asdict(launch), "fits": launch.fits} for launch in launches]}
+
+
+def _prove(job: Json) -> Json:
+    """The proof's report, with what the user would keep of each candidate that passed."""
+    example = cache(lambda: _example(job))
+    candidates = [{**each, "entry": job["entry"]} for each in job["candidates"]]
+    if job["target"] == "interpreter":
+        candidates = [_miniature(each, proof.captured(example())) for each in candidates]
+    report = proof.run({**job, "candidates": candidates, "seconds": job["patience"]}, example)
+    program, device = proof.captured(example()), "cpu" if job["target"] == "cpu" else "cuda"
+    operator, inputs, keywords = example()
+    for candidate, found in zip(job["candidates"], report["candidates"], strict=True):
+        if found["passed"]:
+            kept = deliver(candidate["text"], job["entry"], program, operator, inputs, device, keywords)
+            found["delivery"] = asdict(kept)
+    return report
+
+
+def _miniature(candidate: Json, program: Program) -> Json:
+    """The same schedule's kernel for the shrunk shapes. A model's kernel must suit both as it is."""
+    if not candidate["schedule"]:
+        return candidate
+    triton, small = _emitter("triton"), compiler.shrink(program)
+    schedule = next(each for each in triton.schedules(program) if str(each) == candidate["schedule"])
+    source = triton.emit(small, triton.scaled(schedule, program, small), candidate["entry"])
+    return {**candidate, "text": source.text, "vendor_calls": source.vendor_calls}
+
+
+def _example(job: Json) -> Example:
+    if "example" in job:
+        return Example(*pickle.loads(Path(job["example"]).read_bytes()))
+    sys.path.insert(0, str(Path(job["file"]).parent))
+    problem = compiler.load_problem(job["file"])
+    return Example(problem.model, problem.inputs)
+
+
+def _target(job: Json, program: Program) -> tuple[str, list[str]]:
+    """Where kernels are proved, and what the user should know of that. Only a device that holds them gets tensors."""
+    values = tree_leaves([node.meta.get("val") for node in program.traced.graph.nodes])
+    largest = max(one.numel() * one.element_size() for one in values if isinstance(one, torch.Tensor))
+    need = max(_COPIES * proof.traffic(program), _COPIES_OF_A_TEMPORARY * largest)
+    lack = f"A proof at these shapes takes about {need / 1e9:,.1f} GB"
+    free = job["backend"] == "auto" and job["devices"] == ["meta"]
+    if job["backend"] == "c" or (job["backend"] == "auto" and "cuda" not in job["devices"] and not free):
+        if need > job["memory"]:
+            raise UsageError(f"{lack}, and trials have {job['memory'] / 1e9:,.1f} GB: use smaller inputs.")
+        return "cpu", []
+    if torch.cuda.is_available():
+        # Contestants get their inputs through the host, which so holds a few copies too.
+        if need <= torch.cuda.mem_get_info()[0] and need / 4 <= job["memory"]:
+            return "cuda", []
+        return "interpreter", [f"{lack}, which is more than is free."]
+    if free:
+        return ("cpu", []) if need <= job["memory"] else ("interpreter", [f"{lack}, so C was not tried."])
+    return "interpreter", ["The sandbox cannot reach your GPU."] * ("cuda" in job["devices"])
+
+
+def _device(target: str) -> str:
+    if target != "cpu":
+        return torch.cuda.get_device_name() if target == "cuda" else "an NVIDIA GPU (compiled for sm_90)"
+    facts = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
+    threads = torch.get_num_threads()
+    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads != 1)}"
+
+
+def _emitter(backend: str) -> Any:
+    return c if backend == "c" else import_module("nbsolve.packs.operator.triton")
+
+
+def _refusal(refusal: Unsupported) -> Json:
+    return {
+        "file": refusal.file,
+        "line": refusal.line,
+        "text": f"cannot lower {refusal.op}: {refusal.reason}",
+    }

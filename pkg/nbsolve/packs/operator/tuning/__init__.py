@@ -1,0 +1,7 @@
+"""`tune`, outside the sandbox. Importing this does not import torch."""
+
+from nbsolve.packs.operator.tuning.calls import evaluated, request_in
+from nbsolve.packs.operator.tuning.procedure import Tuning
+from nbsolve.packs.operator.tuning.request import Request
+
+__all__ = ["Request", "Tuning", "evaluated", "request_in"]

@@ -1,0 +1,55 @@
+"""Where a kernel is put by Apply: in the file that defines the operator, or else in a new cell."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType
+
+from nbsolve.errors import Conflict, ToolError
+from nbsolve.events import Json
+from nbsolve.packs.operator.edit import Delivery, insert
+from nbsolve.packs.operator.tuning.request import Request
+from nbsolve.sandbox import Python
+from nbsolve.task import CELL, Edits
+from nbsolve.workspace import Workspace
+
+
+def home_of(request: Request, workspace: Workspace) -> str | None:
+    """The workspace's file that holds the operator, just as it is in memory. From now on, Apply watches it."""
+    function = inspect.unwrap(getattr(request.operator, "forward", request.operator))  # type: ignore[arg-type]
+    code = getattr(function, "__code__", None)
+    if not (file := request.file or (code and Path(code.co_filename))):
+        return None
+    if any(file.is_relative_to(folder) for folder in Python.current().runtime):
+        return None
+    with suppress(ToolError, SyntaxError, ValueError):
+        source = workspace.read(name := workspace.name(str(file)), {})
+        if request.file or code in _codes(compile(source, file, "exec", dont_inherit=True)):
+            return None if code and getattr(function, "__globals__", None) is _namespace() else name
+    return None
+
+
+def placed(request: Request, workspace: Workspace, home: str | None, delivered: Json) -> Edits:
+    delivery = Delivery(**delivered)
+    if home:
+        with suppress(Conflict):  # a lambda, or a method that is inherited
+            return {home: insert(workspace.read(home, {}), delivery)}
+    names = (name for name, value in _namespace().items() if value is request.operator and name[0] != "_")
+    variable = "" if request.file else request.variable or next(names, "")
+    if variable.partition(".")[0] in sys.modules and "." in variable:
+        variable = ""  # a library's function is not ours to replace
+    return {CELL: insert("", delivery, variable) if variable else delivery.text}
+
+
+def _namespace() -> dict[str, object]:
+    shell = (ipython := sys.modules.get("IPython")) and ipython.get_ipython()
+    return shell.user_ns if shell else {}
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)

@@ -1,0 +1,236 @@
+"""Carries a tuning task to its end: the sources of kernels, the way to choose one, and what is offered."""
+
+import json
+import linecache
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nbsolve.agent.prompts import is_small
+from nbsolve.agent.run import Attempt, Run
+from nbsolve.checks import Check
+from nbsolve.errors import ModelError, OutOfBudget
+from nbsolve.events import Json, Status
+from nbsolve.models import Model
+from nbsolve.packs.operator.tuning.bench import KERNEL, Bench, Compiles, JobFailed, Kernel, Proof, times
+from nbsolve.packs.operator.tuning.placing import home_of, placed
+from nbsolve.packs.operator.tuning.request import Request
+from nbsolve.packs.operator.tuning.variants import variants
+from nbsolve.strategies.choice import Choice
+from nbsolve.strategies.ending import Ending, proposal_of
+from nbsolve.strategies.search import Source, search
+from nbsolve.strategies.sources import Batches
+from nbsolve.task import CELL, Candidate, Cell, Task
+from nbsolve.views import tuning as words
+from nbsolve.workspace import Workspace
+
+_CALLS, _TRIAL_SECONDS, _FINALISTS = 4, 900, 2
+_ALREADY_BEST = "The baseline is already best"
+
+
+class Tuning:
+    def __init__(self, request: Request, model: Model | None, cache: Path) -> None:
+        self.request = request
+        self._cache, self._bench = cache, Bench(request)
+        self._home: str | None = None
+        self.checks: list[Check] = [Proof(self._bench)]
+        self.sources: dict[str, Source] = {"lowering": self._schedules}
+        if model and not is_small(model):
+            self.sources["model"] = self._variants
+        no_model = "The embedded model is too small to write kernels." if model else "The model is none."
+        self.capabilities = {
+            "operator pack": (True, "The operator and its inputs are at hand.", ""),
+            "lowering": (True, "It costs no call.", ""),
+            "model": ("model" in self.sources, "It is asked once the schedules are tried.", no_model),
+            "torch.compile": (request.compile, "It is timed last.", "It was turned off."),
+            "live variables": (not request.file, "The operator is in this process.", "It is in a file."),
+        }
+
+    def adapted(self, task: Task) -> Task:
+        """With no write scope, no project is copied: trials change no file."""
+        request, budget = self.request, task.budget
+        return replace(
+            task,
+            goal=task.goal or f"tune {request.name}",
+            edit=(),
+            read=(*task.read, *filter(None, [request.file])),
+            gpu=request.backend == "triton" or (request.backend == "auto" and request.devices != {"cpu"}),
+            cell=task.cell or Cell("", {}),
+            budget=replace(
+                budget,
+                calls=_CALLS if budget.calls is None else budget.calls,
+                trial_seconds=budget.trial_seconds or _TRIAL_SECONDS,
+            ),
+        )
+
+    def destination(self, workspace: Workspace) -> str | None:
+        self._home = home_of(self.request, workspace)
+        return self._home
+
+    def carry(self, run: Run, sources: Mapping[str, Source]) -> Ending:
+        run.mark("operator pack", "activated")
+        run.activity("Reading the operator")
+        self._bench.open(run.trials, _trial_seconds(run))
+        study = self._bench.study
+        refusal = _located(study["refusal"])
+        if not study["contract"]:
+            return Ending("failed", refusal)
+        run.session.log(
+            "finding",
+            **{name: study[name] for name in ("contract", "backend", "target", "notes")},
+            refusal=refusal,
+        )
+        if not (study["schedules"] or refusal):
+            kept = ", ".join(study["vendor_calls"])
+            return Ending(
+                "unchanged", f"{_ALREADY_BEST}: there is nothing to fuse{f' with {kept}' * bool(kept)}."
+            )
+        if study["backend"] == "triton":
+            self.checks.insert(0, Compiles(self._bench))
+        if not (choice := search(run, sources, lambda more: self._choose(run, more))):
+            hint = " A capable model could be asked for a kernel (--model)." * ("model" not in sources)
+            return self.stopped(run, "failed", refusal + hint if refusal else "No kernel passed the proof.")
+        [best] = choice.attempts
+        if not self._bench.timed:
+            return self._offer(run, best, "verified", choice.remark)
+        if best.candidate.origin == "lowering":
+            self._remember(best.candidate.note)
+        if not _shown(run).get("faster"):
+            reason = f"{_ALREADY_BEST}: no kernel beat it by more than the noise."
+            return Ending("unchanged", reason, checks=run.records(best))
+        return self._offer(run, best, "verified", choice.remark)
+
+    def stopped(self, run: Run, status: Status, reason: str) -> Ending:
+        """A kernel that was verified before the stop is still on offer."""
+        ranked = _ranked(run)
+        if ranked and ranked[0].metrics.get("faster", True):
+            self._show(run, ranked[0], ranked[0].metrics)
+            return self._offer(run, ranked[0], status, reason)
+        return Ending(status, reason, checks=run.records(run.attempts[-1]) if run.attempts else ())
+
+    def _schedules(self, run: Run) -> Batches:
+        kernels = [Kernel(**each) for each in self._bench.study["schedules"]]
+        known = self._remembered()
+        for kernel in sorted(kernels, key=lambda kernel: kernel.schedule != known):
+            yield [Candidate(self._bench.add(kernel), "lowering", kernel.schedule)]
+            if kernel.schedule == known and run.attempts[-1].passed:
+                run.session.log("finding", cached=True)
+                return
+
+    def _variants(self, run: Run) -> Batches:
+        try:
+            yield from variants(run, self._bench, lambda: next(iter(_ranked(run)), None))
+        except (ModelError, OutOfBudget) as error:
+            if not _ranked(run):
+                raise
+            run.tick()  # time that has run out ends the task, and not only the model's turn
+            run.session.log(
+                "finding", notes=[*run.session.state.findings["notes"], f"The model stopped: {error}"]
+            )
+
+    def _choose(self, run: Run, more: bool) -> Choice | None:
+        if not (ranked := _ranked(run)):
+            return None
+        self._bench.least_spills = min(attempt.metrics.get("spills", 0) for attempt in ranked)
+        self._show(run, ranked[0], ranked[0].metrics)
+        if not self._bench.timed:  # with no clock, nothing says that a later kernel is better
+            return Choice(ranked[:1], remark="No GPU time was measured.")
+        return None if more else self._final(run, ranked)
+
+    def _final(self, run: Run, ranked: list[Attempt]) -> Choice | None:
+        """The leaders run again, side by side: the best of many noisy times flatters its holder."""
+        lowered = [attempt for attempt in ranked if attempt.candidate.origin == "lowering"][:_FINALISTS]
+        finalists = [*lowered, *[attempt for attempt in ranked if attempt.candidate.origin == "model"][:1]]
+        rivals = ["eager", "copy", *["compile"] * self.request.compile]
+        if len(finalists) == 1 and not self.request.compile:
+            return Choice(finalists)
+        if self.request.compile:
+            run.mark("torch.compile", "activated")
+        run.activity("Timing the best kernels again" + ", beside torch.compile" * self.request.compile)
+        kernels = [vars(self._bench.kernels[each.candidate.edits[KERNEL]]) for each in finalists]
+        limit = _trial_seconds(run)
+        order = {"candidates": kernels, "rivals": rivals, "cases": ["normal"], "patience": limit / 2}
+        report = self._bench.ask(run.trials, "prove", limit, **order)
+        found = {place: each for place, each in enumerate(report["candidates"]) if each["passed"]}
+        if not found:
+            raise JobFailed(report["candidates"][0]["failure"])
+        # A model's kernel takes more trust than a lowered one, so it must win by more than the noise.
+        ours = found.keys() & range(len(lowered))
+        winner = min(
+            (
+                place
+                for place, each in found.items()
+                if place in ours or set(map(str, ours)) <= set(each["beats"])
+            ),
+            key=lambda place: found[place]["seconds"],
+        )
+        compiled = report["rivals"].get("compile", {})
+        if "seconds" in compiled:
+            run.mark("torch.compile", "delivered")
+            run.session.log("finding", compile_wait=compiled["first_call"])
+        elif compiled:
+            note = f"torch.compile could not be timed. {compiled['failure']}"
+            run.session.log("finding", notes=[*run.session.state.findings["notes"], note])
+        metrics = finalists[winner].metrics | times(found[winner], report["rivals"])
+        self._show(run, finalists[winner], metrics | {"final": True})
+        return Choice([finalists[winner]])
+
+    def _show(self, run: Run, attempt: Attempt, metrics: Json) -> None:
+        kernel, state = self._bench.kernels[attempt.candidate.edits[KERNEL]], run.session.state
+        best = {**vars(kernel), "origin": attempt.candidate.origin, **metrics}
+        if best != state.findings.get("best"):
+            first = state.findings.get("first_verified", time.time() - state.started)
+            run.session.log("finding", best=best, first_verified=first)
+
+    def _offer(self, run: Run, attempt: Attempt, status: Status, reason: str) -> Ending:
+        delivery = attempt.last.artifacts["delivery"]
+        edits = placed(self.request, run.workspace, self._home, delivery)
+        proposal = proposal_of(run, replace(attempt, candidate=replace(attempt.candidate, edits=edits)))
+        caveats = words.caveats(run.session.state.findings)
+        proposal |= {
+            "code": edits.get(CELL, delivery["text"]),
+            "remainder": edits.get(CELL),
+            "delivery": delivery,
+            "artifacts": {},
+            "evidence": {"strength": "weaker" if caveats else "strong", "caveats": caveats},
+        }
+        for capability in ("operator pack", attempt.candidate.source):
+            run.mark(capability, "delivered")
+        return Ending(status, reason or words.gain(_shown(run)), [proposal], 0)
+
+    def _remembered(self) -> str | None:
+        with suppress(OSError, ValueError):
+            return str(json.loads((self._cache / self._bench.study["key"]).read_bytes()))
+        return None
+
+    def _remember(self, schedule: str) -> None:
+        self._cache.mkdir(exist_ok=True)
+        (self._cache / self._bench.study["key"]).write_text(json.dumps(schedule))
+
+
+def _ranked(run: Run) -> list[Attempt]:
+    """Those that passed: first the ones that beat eager, and the quickest first."""
+    passed = {id(attempt): attempt for attempt in run.attempts if attempt.passed}.values()
+    return sorted(passed, key=lambda one: (not one.metrics.get("faster"), one.metrics.get("seconds", 0)))
+
+
+def _shown(run: Run) -> Json:
+    return dict(run.session.state.findings["best"])
+
+
+def _trial_seconds(run: Run) -> float:
+    return run.task.budget.trial_seconds or _TRIAL_SECONDS
+
+
+def _located(refusal: Json | None) -> str:
+    """With the line's own text, since a cell's file name means nothing to its author."""
+    if not refusal:
+        return ""
+    linecache.checkcache(refusal["file"])
+    line = linecache.getline(refusal["file"], refusal["line"]).strip()
+    file = Path(refusal["file"])
+    place = f"{file.name}, line" if file.stem.isidentifier() or not file.stem.isdecimal() else "Line"
+    where = f"{place} {refusal['line']}{f', `{line}`' * bool(line)}: " if refusal["line"] else ""
+    return f"{where}{refusal['text']}."

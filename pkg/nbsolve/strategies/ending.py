@@ -1,0 +1,69 @@
+"""How a task ends: what the `finished` event records."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nbsolve.agent.run import Attempt, Run
+from nbsolve.events import Json, Status
+from nbsolve.task import CELL
+from nbsolve.workspace.statements import remainder
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str = ""
+    proposals: Sequence[Json] = ()
+    chosen: int | None = None
+    checks: Sequence[Json] = ()
+    question: Json | None = None
+    answer: str = ""
+
+
+def proposal_of(run: Run, attempt: Attempt) -> Json:
+    edits, session = attempt.candidate.edits, run.session
+    status = "unverified" if attempt.last.outcome == "could not run" else "failed"
+    if attempt.passed:
+        status = "verified" if any(check.behavioural for check, _ in attempt.verdicts) else "runs"
+    artifacts = {name: item for _, verdict in attempt.verdicts for name, item in verdict.artifacts.items()}
+    proposal: Json = {
+        "status": status,
+        "origin": attempt.candidate.origin,
+        "note": attempt.candidate.note,
+        "diff": run.workspace.diff(edits),
+        "changes": [
+            {
+                "path": str(change.path),
+                "before": change.before is not None and session.keep(change.before),
+                "after": session.keep(change.after or b""),
+            }
+            for change in run.workspace.changes(edits)
+        ],
+        "checks": run.records(attempt),
+        "evidence": _evidence(run, attempt) if status == "verified" else None,
+        "artifacts": run.secrets.hide_all(artifacts),
+        "code": edits.get(CELL),
+        "remainder": edits.get(CELL),
+        "repeats": [],
+        "spoilt": [],
+    }
+    if run.task.cell and CELL in edits:
+        with suppress(SyntaxError):
+            rest = remainder(run.task.cell.source, run.task.cell.failed_at, edits[CELL])
+            proposal |= {
+                "remainder": rest.source,
+                "repeats": sorted(rest.repeats),
+                "spoilt": sorted(rest.spoilt),
+            }
+    return proposal
+
+
+def _evidence(run: Run, attempt: Attempt) -> Json:
+    caveats = [weakness for _, verdict in attempt.verdicts for weakness in verdict.weaknesses]
+    if tests := [name for name in attempt.candidate.edits if run.workspace.judges.is_run(name)]:
+        caveats.append(f"The change touches {tests[0]}, which is part of the checks.")
+    strength = "weaker" if caveats else "strong" if run.task.hidden else "good"
+    if not run.task.hidden:
+        caveats.append("No test was held back, so a fix could fit the visible cases alone.")
+    return {"strength": strength, "caveats": list(dict.fromkeys(caveats))}

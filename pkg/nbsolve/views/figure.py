@@ -1,0 +1,86 @@
+"""The trials' times as a plotly figure. It is plain JSON, so drawing it imports nothing."""
+
+import html
+import math
+from itertools import accumulate
+
+from nbsolve.events import Json, State
+from nbsolve.views.tuning import duration
+
+_GREEN, _GREY, _RED = "#2e9e5b", "#888888", "#d64545"
+_ORIGINS = {"lowering": ("schedule", "#3b82d6", "circle"), "model": ("model", "#9b6bd3", "square")}
+_RIVALS = {
+    "eager": ("eager", _RED, "dash"),
+    "compile": ("torch.compile", "#c98a12", "dash"),
+    "copy": ("roofline (a copy)", _GREY, "dot"),
+}
+
+
+def figure(state: State) -> Json | None:
+    """None until something has been timed."""
+    numbered = list(enumerate(state.trials, 1))
+    timed = [(number, trial) for number, trial in numbered if "seconds" in trial]
+    if not timed:
+        return None
+    best = state.findings.get("best", timed[-1][1])
+    unit, scale = ("µs", 1e6) if best["eager"] < 1e-3 else ("ms", 1e3)
+    last = len(numbered) + bool(best.get("final"))
+    traces = [
+        _line(f"{name}: {duration(best[key])}", [0.5, last + 0.5], [best[key] * scale] * 2, colour, dash=dash)
+        for key, (name, colour, dash) in _RIVALS.items()
+        if key in best
+    ]
+    records = list(accumulate((trial["seconds"] * scale for _, trial in timed), min))
+    steps = [*(number for number, _ in timed), len(numbered) + 0.5]
+    traces.append(_line("best so far", steps, [*records, records[-1]], _GREEN, shape="hv"))
+    for origin, (name, colour, symbol) in _ORIGINS.items():
+        if own := [
+            (n, one["seconds"] * scale, one["summary"]) for n, one in timed if one["origin"] == origin
+        ]:
+            traces.append(_points(name, own, colour, symbol))
+    if best.get("final"):
+        time = duration(best["seconds"])
+        traces.append(
+            _points(f"the best, again: {time}", [(last, best["seconds"] * scale, time)], _GREEN, "star")
+        )
+    heights = [y for trace in traces for y in trace["y"]]
+    if lost := [(n, max(heights) * 1.3, one["summary"]) for n, one in numbered if "seconds" not in one]:
+        traces.append(_points("wrong or pruned, so not timed", lost, _GREY, "x"))
+    grid = {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
+    ticks = list(range(1, last + 1))
+    labels = [str(tick) if tick <= len(numbered) else "final" for tick in ticks]
+    layout = {
+        "xaxis": {"title": {"text": "trial"}, "tickvals": ticks, "ticktext": labels, **grid},
+        "yaxis": {"title": {"text": f"{unit} a call"}, "type": "log", "tickvals": _ticks(heights), **grid},
+        "width": 860,
+        "height": 300,
+        "margin": {"l": 60, "r": 10, "t": 25, "b": 45},
+        "font": {"color": _GREY},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+    }
+    return {"data": traces, "layout": layout}
+
+
+def _line(name: str, x: list[float], y: list[float], colour: str, **style: str) -> Json:
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": name,
+        "x": x,
+        "y": y,
+        "line": {"color": colour, **style},
+    }
+
+
+def _points(name: str, points: list[tuple[int, float, str]], colour: str, symbol: str) -> Json:
+    x, y, texts = map(list, zip(*points, strict=True))
+    marker = {"color": colour, "symbol": symbol, "size": 10}
+    hover = {"text": [html.escape(str(text), quote=False) for text in texts], "hoverinfo": "text"}
+    return {"type": "scatter", "mode": "markers", "name": name, "x": x, "y": y, "marker": marker, **hover}
+
+
+def _ticks(heights: list[float]) -> list[float]:
+    """1, 2 and 5 in each decade: plotly's own labels on a short log axis are bare digits."""
+    decades = range(math.floor(math.log10(min(heights))), math.ceil(math.log10(max(heights))) + 1)
+    return [float(f"{step}e{decade}") for decade in decades for step in (1, 2, 5)]

@@ -1,0 +1,96 @@
+"""What both views, and a model, are told of a tuned kernel."""
+
+import re
+
+from nbsolve.events import Json, State
+
+_GUARDS = "Your own code runs instead whenever a gradient is needed, and on inputs outside the contract."
+_PRECISION = "fp32 arithmetic, with TF32 off, rounded to each result's dtype"
+_OWN_C = re.compile(r"^static void kernel_0\(.*", re.MULTILINE | re.DOTALL)
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(
+        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= pair[1] or pair[1] < 1e-5
+    )
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def contract(terms: Json) -> dict[str, str]:
+    return {
+        "Maths": "\n".join(terms["maths"]),
+        "Takes": "\n".join(map(_tensor, terms["arguments"])),
+        "Gives": "\n".join(map(_tensor, terms["outputs"])),
+        "Precision": _PRECISION,
+        "Device": terms["device"],
+    }
+
+
+def gain(best: Json) -> str:
+    gains = [(best.get("speedup"), "eager"), (best.get("compile_speedup"), "torch.compile")]
+    return ", ".join(f"{ratio:.2f}x {rival}" for ratio, rival in gains if ratio) + "."
+
+
+def speed(best: Json) -> list[str]:
+    if "seconds" not in best:
+        return ["No GPU time was measured: the kernel has not run on a GPU."]
+    rivals = {"eager": "eager", "compile": "torch.compile", "copy": "a copy of the same bytes (the roofline)"}
+    others = ", ".join(f"{label} {duration(best[name])}" for name, label in rivals.items() if name in best)
+    lines = [f"{duration(best['seconds'])} a call, ± {best['noise']:.0%}, guards included; {others}."]
+    return lines + ["torch.compile was faster."] * (best.get("compile_speedup", 1) < 0.98)
+
+
+def outcome(state: State) -> dict[str, str]:
+    """The best kernel so far, by topic."""
+    found = state.findings
+    if not (best := found.get("best")):
+        return {}
+    where = (
+        "the checking interpreter, on shrunk shapes"
+        if found["target"] == "interpreter"
+        else "another process"
+    )
+    language = "C" if found["backend"] == "c" else "Triton"
+    author = "written by the model" if best["origin"] == "model" else f"schedule: {best['schedule']}"
+    tried = "The schedule was cached for this device" if found.get("cached") else f"{len(state.trials)} tried"
+    wait = (
+        f"; torch.compile's first call took {found['compile_wait']:.1f} s" if "compile_wait" in found else ""
+    )
+    rows = {
+        "Kernel": f"{language}, {author}. {tried}. The first was verified after {found['first_verified']:.1f} s{wait}.",
+        "Speed": " ".join(speed(best)),
+        "Proof": f"Run in {where}, it matches fp64 on fresh inputs: {', '.join(best['cases'])}. "
+        f"Its worst error is {best['worst']:.0%} of the tolerance, which is tied to eager's own.",
+        "Vendor calls": f"Kept: {', '.join(best['vendor_calls'])}." if best["vendor_calls"] else "None.",
+    }
+    if "registers" in best:
+        rows["Compiled"] = (
+            f"For sm_90 at the real shapes: {best['registers']} registers, {best['shared']:,} bytes of shared "
+            f"memory, {best['spills'] or 'no'} bytes spilt."
+        )
+    return rows
+
+
+def caveats(findings: Json) -> list[str]:
+    untimed = "It ran only in an interpreter, on shrunk shapes, and may be slower than eager."
+    by_model = "A model wrote it: read it before you keep it."
+    return [untimed] * (findings["target"] == "interpreter") + [by_model] * (
+        findings["best"]["origin"] == "model"
+    )
+
+
+def remarks(state: State) -> list[str]:
+    found = state.findings
+    refusal = [found["refusal"]] * (found["refusal"] not in state.reason)
+    return [*refusal, *found["notes"], *([*caveats(found), _GUARDS] if state.proposal else [])]
+
+
+def source(text: str) -> str:
+    """The operator's own part of a kernel: a C module starts with a loader and definitions that many share."""
+    own = _OWN_C.search(text)
+    return (own[0].replace('\n"""\n\n', "\n", 1) if own else text).strip()
+
+
+def _tensor(tensor: Json) -> str:
+    layout = f"{tensor['name']}: {tensor['dtype']} {tensor['shape']}, strides {tensor['strides']}"
+    return layout + ", updated in place" * tensor["updated"]
