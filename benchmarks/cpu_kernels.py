@@ -109,24 +109,24 @@ def check(function, candidate, inputs) -> float:
     return ratio
 
 
-def seconds(function, inputs, calls) -> float:
-    start = time.perf_counter()
+def seconds(function, inputs, calls, clock) -> float:
+    start = clock()
     for _ in range(calls):
         function(*inputs)
-    return (time.perf_counter() - start) / calls
+    return (clock() - start) / calls
 
 
-def race(contestants, inputs, rounds) -> list[float]:
+def race(contestants, inputs, rounds, clock) -> list[float]:
     """Seconds a call, in each contestant's best round. They take turns, so that a busy machine slows all alike.
 
     A median would flatter code with no threads there, since threads stall whenever one of them loses its core.
     """
-    warm = [min(seconds(each, inputs, 1) for _ in range(2)) for each in contestants]
+    warm = [min(seconds(each, inputs, 1, clock) for _ in range(2)) for each in contestants]
     times = [[] for _ in contestants]
     gc.collect()
     for _ in range(rounds):
         for each, guess, samples in zip(contestants, warm, times, strict=True):
-            samples.append(seconds(each, inputs, max(1, int(0.0003 / guess))))
+            samples.append(seconds(each, inputs, max(1, int(0.0003 / guess)), clock))
     return [min(samples) for samples in times]
 
 
@@ -139,7 +139,7 @@ def table(size, options) -> None:
         *(f"vs {each}" for each in rivals),
     ]
     print(f"\n| {' | '.join(columns)} | error / eager's |\n|---|{'--:|' * len(columns)}")
-    gains = []
+    gains, clock = [], time.process_time if options.cpu_time else time.perf_counter
     for name, (function, *inputs) in operators(**SHAPES[size]).items():
         if options.only and not any(word in name for word in options.only):
             continue
@@ -148,7 +148,7 @@ def table(size, options) -> None:
             torch.compiler.reset()
             contestants.append(torch.compile(function, dynamic=False, fullgraph=True))
         error = check(function, contestants[0], inputs)
-        times = race(contestants, inputs, options.rounds * (20 if size == "small" else 1))
+        times = race(contestants, inputs, options.rounds * (20 if size == "small" else 1), clock)
         gains.append([each / times[0] for each in times[1:]])
         cells = [*(f"{each * 1e6:,.1f}" for each in times), *(f"{each:.2f}x" for each in gains[-1])]
         print(f"| {name} | {' | '.join(cells)} | {error:.1f} |", flush=True)
@@ -158,9 +158,10 @@ def table(size, options) -> None:
 
 def first_call(contestant) -> None:
     function, *inputs = operators(**SHAPES["small"])["RMS norm"]
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), sum(os.times()[:4])
     check(function, build(function, inputs) if contestant == "ours" else torch.compile(function), inputs)
-    print(f"{contestant}: first checked result after {time.perf_counter() - start:.2f} s")
+    wall, cpu = time.perf_counter() - start, sum(os.times()[:4]) - cpu
+    print(f"{contestant}: first checked result after {wall:.2f} s ({cpu:.2f} s of CPU time)")
 
 
 def cold_starts() -> None:
@@ -180,6 +181,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="with one thread: ignore time lost to other jobs"
+    )
     parser.add_argument("--cold", action="store_true", help="also time the first result with empty caches")
     parser.add_argument("--first-call", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -10,14 +10,16 @@ from contextlib import contextmanager, nullcontext
 from ..compiler.index import Axis, Index, walk
 from ..compiler.ir import Kernel, Load, Reduce
 from .folds import Accumulator
-from .layout import Band, frontier, lane_step, windows
+from .layout import Band, Layout, frontier, lane_step, windows
+from .prefetch import lookahead
 from .spelling import total
 from .values import Values
 from .vectors import span
 
 
-def write_band(kernel: Kernel, band: Band, values: Values) -> None:
-    code, stores = values.code, list(kernel.stores)
+def write_band(kernel: Kernel, layout: Layout, values: Values) -> None:
+    band, code, stores = layout.band, values.code, list(kernel.stores)
+    assert band
     start = f"{code.variable(band.count)} * {band.rows}"
     overlaps = band.axis.size % band.rows
     code.line(f"i64 top = {f'least({start}, {band.axis.size - band.rows})' if overlaps else start};")
@@ -40,6 +42,7 @@ def write_band(kernel: Kernel, band: Band, values: Values) -> None:
                 values.accumulate(accumulator)
             code.remember(node, accumulator.result())
         with rows(unrolled=True):
+            values.prefetch(lookahead(kernel, layout))
             values.store(stores)
     if checks:
         values.checked, values.unrolled_taps = set(), 0

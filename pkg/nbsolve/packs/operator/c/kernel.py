@@ -70,10 +70,10 @@ class KernelWriter:
         if narrow:
             with self.tile() if self.layout.tile else nullcontext():
                 if self.layout.band:
-                    write_band(self.kernel, self.layout.band, self.values)
+                    write_band(self.kernel, self.layout, self.values)
                     return
                 if not self.kernel.columns:
-                    self.prefetch(narrow)
+                    self.values.prefetch(lookahead(self.kernel, self.layout))
                 self.values.store(narrow)
 
     def reduce(self, group: Sequence[Reduce], later: Sequence[Node]) -> None:
@@ -122,6 +122,8 @@ class KernelWriter:
         code, lanes = self.code, self.layout.lanes
         assert lanes
         fetched = frontier(roots, self.kept.__contains__, self.known)
+        first = walk(*(node.body for group in passes(self.kernel)[:1] for node in group))
+        upcoming = lookahead(self.kernel, self.layout, self.swept, first, self.pending(roots))
         cursor = code.declare("i64", "0", "n") if fetched or keeping else None
 
         @contextmanager
@@ -132,7 +134,7 @@ class KernelWriter:
                 for node, array in keeping.items():
                     code.remember(node, value := self.values.named(node))
                     code.line(f"{array}[{cursor}] = {value};")
-                self.prefetch(roots)
+                self.values.prefetch(upcoming)
                 yield
                 if cursor:
                     code.line(f"{cursor}++;")
@@ -145,12 +147,6 @@ class KernelWriter:
                 loops.enter_context(code.block(f"for (i64 {j} = 0; {j} < {lanes.size}; {j} += {step})"))
             yield vectors()
         self.swept += 1
-
-    def prefetch(self, roots: Sequence[Node]) -> None:
-        first = walk(*(node.body for group in passes(self.kernel)[:1] for node in group))
-        own = self.pending(roots) if self.kernel.columns else self.kernel.nodes
-        for load, distance in lookahead(self.kernel, self.layout, self.swept, first, own):
-            self.code.line(f"__builtin_prefetch({self.values.address(load)} + {distance});")
 
     @contextmanager
     def slots(self, unroll: int) -> Iterator[None]:

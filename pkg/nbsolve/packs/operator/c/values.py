@@ -1,13 +1,14 @@
 """Writes the IR's expressions as C. Every value is a vector, and one that no lane changes is broadcast."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from ..compiler.index import Axis, Index, Lookup, Quotient, Term, extent
 from ..compiler.ir import (
     COMPARISONS,
     Apply,
+    Buffer,
     Const,
     Expr,
     Kernel,
@@ -166,7 +167,7 @@ class Values:
         if step is None:
             text = f"gather_{storage.dtype}({base}, {self.vector(load.offset, 'vl')}, {size})"
         elif load in self.checked or self.stays_inside(load.offset, step, size):
-            text = f"load_{storage.dtype}({self.address(load)}, {step})"
+            text = f"load_{storage.dtype}({self.address(load.buffer, load.offset)}, {step})"
         else:
             text = f"load_checked_{storage.dtype}({base}, {self.scalar(load.offset)}, {step}, {size})"
         kind = self.types.of(load)
@@ -182,9 +183,13 @@ class Values:
         gap = step - 1 if step in (2, 3, 4) else 0
         return offset.low + min(spare, 0) >= 0 and offset.high + max(spare, 0) + gap < size
 
-    def address(self, access: Load | Store) -> str:
-        terms = [(self.term(term), factor) for term, factor in access.offset.terms]
-        return total([(pointer(access.buffer), 1), *terms], access.offset.constant)
+    def address(self, buffer: Buffer, offset: Index) -> str:
+        terms = [(self.term(term), factor) for term, factor in offset.terms]
+        return total([(pointer(buffer), 1), *terms], offset.constant)
+
+    def prefetch(self, places: Iterable[tuple[Buffer, Index]]) -> None:
+        for buffer, offset in places:
+            self.code.line(f"__builtin_prefetch({self.address(buffer, offset)});")
 
     def store(self, stores: list[Store]) -> None:
         """All the values come first, since a store may overwrite what another one reads."""
@@ -198,4 +203,5 @@ class Values:
                 offsets = self.vector(store.offset, "vl")
                 self.code.line(f"scatter_{dtype}({pointer(store.buffer)}, {offsets}, {text}, {place});")
             else:
-                self.code.line(f"store_{dtype}({self.address(store)}, {step}, {text}, {place});")
+                address = self.address(store.buffer, store.offset)
+                self.code.line(f"store_{dtype}({address}, {step}, {text}, {place});")
