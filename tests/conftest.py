@@ -2,6 +2,7 @@ import os
 from textwrap import dedent
 
 import pytest
+
 from kernel import Kernel
 
 
