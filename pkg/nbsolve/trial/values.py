@@ -115,9 +115,8 @@ class Outline:
         return cls(type(value).__name__, shape, dtypes, int(missing))
 
     def __str__(self) -> str:
-        return " ".join(
-            filter(None, [self.kind, " x ".join(map(str, self.shape or ())), self.dtypes.get("")])
-        )
+        size = " x ".join(map(str, self.shape or ()))
+        return " ".join(filter(None, [self.kind, size, size and self.dtypes.get("")]))
 
 
 def effect(name: str, value: Any, before: Outline | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
