@@ -40,9 +40,8 @@ class Resizer:
             return tuple(args)
         names = [each.name for each in node.target._schema.arguments]
         operand = args[0] if args and isinstance(args[0], fx.Node) else None
-        old: Sequence[int]
-        new: Sequence[int]
-        old, new = (operand.meta["val"].shape, self.values[operand].shape) if operand else ((), ())
+        old: list[int] = list(operand.meta["val"].shape) if operand else []
+        new: list[int] = list(self.values[operand].shape) if operand else []
         match node.target.overloadpacket.__name__:
             case "view" | "_unsafe_view" if names[1] == "size":
                 args[1] = self.viewed(old, new, node.meta["val"].shape)
@@ -60,7 +59,7 @@ class Resizer:
                 dim = args[2] if len(args) > 2 else 0
                 args[1] = pytree.tree_map(lambda size: self.position(size, old[dim], new[dim]), args[1])
             case "native_layer_norm" | "_fused_rms_norm":
-                args[1] = list(new[len(new) - len(args[1]) :])
+                args[1] = new[len(new) - len(args[1]) :]
             case "native_group_norm":
                 args[3:7] = new[0], new[1], prod(new[2:]), groups(args[6], old[1], new[1])
             case "convolution":

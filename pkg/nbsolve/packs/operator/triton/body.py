@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..compiler.index import Axis, Index, Lookup, Node, Quotient, Term, dense_strides, extent
+from ..compiler.index import Axis, Index, Lookup, Node, Quotient, Term, dense_strides, extent, walk
 from ..compiler.ir import Apply, Const, Expr, Kernel, Load, Position, Reduce, Store, Within, identity
 from ..compiler.naming import Names
 from .syntax import AND, ATOM, COMPARISON, NOUNS, PRODUCT, SUM, TYPES, Code, combined, literal, operation
@@ -188,11 +188,16 @@ class Body:
         self.hoist([node.body], node.axes)
         start = literal(identity(node.op, node.kind)).text
         total = self.let(NOUNS[node.op], f"tl.full({self.shape(node)}, {start}, {TYPES[node.kind]})")
+        # Unrolling a window around other windows spills registers.
+        nested = [each for each in walk(node.body) if isinstance(each, Reduce) and each not in self.known]
+        budget = (
+            MOST_UNROLLED // extent(axis for each in nested for axis in each.axes) // (4 if nested else 1)
+        )
         with ExitStack() as loops:
             for number, axis in enumerate(node.axes):
-                walk = "tl.static_range" if extent(node.axes[number:]) <= MOST_UNROLLED else "range"
+                loop = "tl.static_range" if extent(node.axes[number:]) <= budget else "range"
                 tap = Names(self.name.taken)(f"tap{number}" if len(node.axes) > 1 else "tap")
-                loops.enter_context(self.scope(f"for {tap} in {walk}({axis.size}):"))
+                loops.enter_context(self.scope(f"for {tap} in {loop}({axis.size}):"))
                 self.known[axis] = Code(self.name(tap))
             self.say(combined(node.op, node.kind, total.text, self.value(node.body)))
         return total
