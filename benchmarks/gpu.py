@@ -101,7 +101,7 @@ def fitted(operator, inputs, limit):
     """Halves the batch until the data fits, since a proof holds it many times over. Returns the program."""
     program = compiler.capture(operator, inputs)
     with suppress(compiler.Unsupported):  # the first dimension is no batch
-        while data_bytes(program) > limit and (batch := len(program.tensors[0]) // 2) >= 2:
+        while data_bytes(program) > limit and (batch := len(program.tensors[0]) // 2):
             program = compiler.capture(operator, rebatched(inputs, batch))
     return program
 
@@ -143,6 +143,7 @@ def build(options, case):
     return {
         "batch": batch,
         "full_batch": len(inputs[0]),
+        "bytes": job.traffic(program),
         "memory_bound": not compiler.fuse(program, vendor=True).vendor_calls,
         "candidates": candidates,
         "rejected": rejected,
@@ -180,7 +181,6 @@ def race(options, case):
     return {
         "machine": f"{device}, torch {torch.__version__}, triton {import_module('triton').__version__}",
         "shapes": report["shapes"],
-        "bytes": report["bytes"],
         "seconds": seconds,
         "noise": {name: each["noise"] for name, each in timed.items()},
         "speedup": min(seconds[name] for name in baselines) / seconds["kernel"],
@@ -257,9 +257,11 @@ def forked(step, wave, seconds):
 
 def finished(options, wave, deadline):
     """Yields each case as it ends. Steps that hold a clock have the machine to themselves."""
-    for step, alone in ((build, False), (search, True), (prove, False), (race, True)):
+    most = 2e6 * options.megabytes  # the proof of a case that could not be cut to this needs the whole GPU
+    for step in (build, search, prove, race):
         wave = [case for case in wave if not case.get("failure")]
-        for group in [[case] for case in wave] if alone else [wave]:
+        alone = [case for case in wave if step in (search, race) or case.get("bytes", 0) > most]
+        for group in [[case for case in wave if case not in alone], *([case] for case in alone)]:
             start = time.monotonic()
             limit = min(options.patience, deadline - start)
             for case, found in forked(partial(step, options), group, limit):

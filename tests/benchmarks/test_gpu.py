@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from nbsolve import packs
+
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 PROBLEM = """
 import os, signal, time, torch
@@ -58,9 +60,10 @@ def test_a_stopped_run_resumes_and_a_crash_loses_only_its_case(project):
 
 @pytest.fixture(scope="module")
 def gpu():
-    import nbsolve.packs  # noqa: F401  (so that the script finds the real one, and leaves it in place)
-
-    return runpy.run_path(str(SCRIPT))
+    with pytest.MonkeyPatch.context() as patch:  # the script points both of these at the checkout
+        patch.setattr(sys, "path", [*sys.path])
+        patch.setattr(packs, "__path__", packs.__path__)
+        return runpy.run_path(str(SCRIPT))
 
 
 def test_a_hang_loses_only_its_case(gpu):
