@@ -41,9 +41,8 @@ def solve(goal: str = "", *, apply: bool = False, watch: Watcher | None = None, 
 
         with log.writing():
             log.log("started", arguments=prepared.arguments, plan=prepared.plan.to_dict())
-            _newest.append(
-                result := Result(log, prepared.task.cell, prepared.tuning and prepared.tuning.request)
-            )
+            request = prepared.tuning.request if prepared.tuning else None
+            _newest.append(result := Result(log, prepared.task.cell, request))
             work(prepared, log, scratch, activity)
     if apply and result.status in ("verified", "runs"):
         result.apply()

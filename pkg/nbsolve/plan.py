@@ -15,7 +15,7 @@ from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.models import Model, local_is_installed, open_model
 from nbsolve.packs import GENERAL, Pack, check_for, route
-from nbsolve.packs.operator.tuning import Request, Tuning, request_in
+from nbsolve.packs.operator.tuning import BLANK_REQUEST, Request, Tuning, request_in
 from nbsolve.sandbox import Python, Sandbox, detect, is_secret
 from nbsolve.strategies.search import Source
 from nbsolve.task import Cell, Task
@@ -186,7 +186,6 @@ def _prepare_tuning(
     tuning = Tuning(request, model, config.home() / "schedules")
     task, sandbox = tuning.adapted(task), detect(settings.sandbox)
     space = Workspace(task, scratch / "write")
-    first = opening(task, space, model, (), "", {}, "")
     plan = Plan(
         goal=task.goal,
         workspace=str(task.root),
@@ -194,12 +193,12 @@ def _prepare_tuning(
         reasons=[request.reason],
         path="short" if "model" in tuning.sources else "model-free",
         edit=[tuning.destination(space) or "the cell"],
-        checks=[check.name for check in tuning.checks],
+        checks=["proof", "timing"],
         model=model.record.name if model else "none",
         sandbox=sandbox.name,
         sandbox_gaps=[*sandbox.gaps, *sandbox.gpu_gaps * task.gpu],
         capabilities=_recorded(tuning.capabilities),
-        context=measure(first.request, first.sections, model, task.budget),
+        context=measure(BLANK_REQUEST, {}, model, task.budget),  # the rest is known once the code is traced
         budget=asdict(task.budget),
         notes=notes,
     )
@@ -207,7 +206,7 @@ def _prepare_tuning(
     arguments |= {"for_cell": not request.file, "tune": request.settings}
     may_run = sandbox.name != "none" or settings.unsandboxed
     return Prepared(
-        plan, task, arguments, space, tuning.checks, model, (), "", tuning.sources, sandbox, Python.current(),
+        plan, task, arguments, space, (), model, (), "", tuning.sources, sandbox, Python.current(),
         may_run, tuning,
     )  # fmt: skip
 

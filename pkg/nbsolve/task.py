@@ -8,6 +8,7 @@ from typing import Literal
 CELL = "<cell>"  # a cell is edited like a file of this name
 
 Edits = Mapping[str, str]  # the whole new text of each changed file, by its POSIX path in the workspace
+Origin = Literal["quickfix", "model", "lowering"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Task:
 @dataclass(frozen=True)
 class Candidate:
     edits: Edits
-    origin: Literal["quickfix", "model", "lowering"]
+    origin: Origin
     note: str = ""
     cost: float = 0  # how unnatural the change looks; it breaks ties
     source: str = ""  # the capability that it came from

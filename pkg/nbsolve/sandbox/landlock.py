@@ -28,7 +28,7 @@ _SET_FLAGS_IOCTLS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS and FS_IOC_FSSET
 
 class Landlock(Sandbox):
     name = "landlock"
-    gpu_gaps = (*Sandbox.gpu_gaps, "With a GPU, code can write to whatever you can in /proc.")
+    gpu_gaps = (*Sandbox.gpu_gaps, "With a GPU, code can change your other programs' settings in /proc.")
 
     def __init__(self, *, brokered: bool = True, newest_abi: int = _SCOPES_ABI) -> None:
         """Unless `brokered`, the warden is not asked about calls: some hosts have taken that channel."""
@@ -40,7 +40,6 @@ class Landlock(Sandbox):
         except OSError as error:
             raise SandboxError("Landlock is not enabled in this kernel") from error
         self._brokered = brokered
-        self._filters = {network: seccomp.assemble(self._calls(network)) for network in (False, True)}
         self.gaps = tuple(self._gaps())
 
     def _gaps(self) -> Iterator[str]:
@@ -58,8 +57,7 @@ class Landlock(Sandbox):
             *_readable(policy.view),
             *((device, _USE) for device in _DEVICES),
             *((str(device), _USE | _IOCTL_DEVICE) for device in policy.devices),
-            # CUDA names its threads through /proc, and does not start if it cannot.
-            *([("/proc", _USE)] if policy.devices else []),
+            *([("/proc", _USE)] if policy.devices and _is_proc_harmless() else []),
             ("/proc", _READ_FILE | _READ_DIR),  # /proc/self differs for each process of the tree
             ("/dev/shm", _USE | _MAKE_REGULAR | _REMOVE_FILE),  # multiprocessing's locks live there
             (str(policy.view.write), handled),
@@ -68,14 +66,14 @@ class Landlock(Sandbox):
             "handled": handled,
             "scopes": _SCOPES if self._abi >= _SCOPES_ABI else 0,
             "grants": grants,
-            "filter": self._filters[policy.network],
+            "filter": seccomp.assemble(self._calls(policy)),
             "broker": {"write": str(policy.view.write), "network": policy.network}
             if self._brokered
             else None,
         }
         return orders | {"landlock": landlock}
 
-    def _calls(self, network: bool) -> Iterator[Rule]:
+    def _calls(self, policy: Policy) -> Iterator[Rule]:
         """Close what Landlock leaves open."""
         yield from seccomp.ALWAYS
         # A datagram socket can send to any path with no connect, so only streams are allowed.
@@ -83,9 +81,11 @@ class Landlock(Sandbox):
         yield Rule("socketpair", ALLOW, stream)
         if self._brokered:
             yield Rule("socket", ALLOW, stream)
+            if policy.devices:  # CUDA listens on one of these, which can only send where it is connected
+                yield Rule("socket", ALLOW, (stream[0], Argument(1, socket.SOCK_SEQPACKET, 0xF)))
             yield Rule("connect chmod fchmod fchmodat fchmodat2 utimensat", ASK)
             yield Rule("utime utimes futimesat", DENY)
-        if network:
+        if policy.network:
             yield from (Rule("socket", ALLOW, (Argument(0, f),)) for f in (socket.AF_INET, socket.AF_INET6))
         yield Rule("socket socketpair", DENY)
 
@@ -107,6 +107,11 @@ class Landlock(Sandbox):
                     yield Rule(
                         call, DENY, (Argument(flags, os.O_TRUNC | unwritable, os.O_TRUNC | os.O_ACCMODE),)
                     )
+
+
+def _is_proc_harmless() -> bool:
+    """CUDA names its threads by writing to /proc. Outside a container, root could set the kernel's options there."""
+    return not os.access("/proc/sys/kernel/core_pattern", os.W_OK)
 
 
 def _readable(view: View) -> Iterator[tuple[str, int]]:

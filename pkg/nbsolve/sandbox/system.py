@@ -24,12 +24,15 @@ _LINUX = """
     /sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm/transparent_hugepage
     /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_*
 """
-# The nodes for computing, and not the one for displays. /dev/dxg is WSL's.
-_GPU_DEVICES = "/dev/nvidiactl /dev/nvidia[0-9]* /dev/nvidia-uvm* /dev/nvidia-caps/* /dev/dxg"
+# Not the node for displays, nor capabilities 1 and 2, which configure and monitor MIG. /dev/dxg is WSL's.
+_GPU_DEVICES = """
+    /dev/nvidiactl /dev/nvidia[0-9]* /dev/nvidia-uvm* /dev/dxg
+    /dev/nvidia-caps/nvidia-cap[3-9] /dev/nvidia-caps/nvidia-cap[1-9][0-9]*
+"""
 # CUDA does not start unless it can find its modules and cards in /sys. libcuda is usually under /usr/lib.
 _GPU_DRIVER = """
     /sys/module/nvidia* /sys/bus/pci /sys/devices/pci* /sys/devices/system/memory
-    /usr/local/nvidia /run/opengl-driver /etc/nvidia/nvidia-application-profiles-rc*
+    /usr/local/nvidia /run/opengl-driver
 """
 _MACOS = """
     /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer

@@ -8,7 +8,8 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+
+from nbsolve.task import Origin
 
 REWRITE_COST = 5.0  # with its own vote, a small model's sample ties with a rare mutation
 PLAUSIBLE_COST = 3.0  # a mutant up to this needs no second opinion, unless it has a rival
@@ -23,7 +24,7 @@ class Reading:
     """One version of a function, and what it did."""
 
     source: str
-    origin: Literal["quickfix", "model"]
+    origin: Origin
     cost: float  # a mutant's; ignored for a model's sample
     passed: bool  # the visible check
     outputs: tuple[str, ...]  # for each further input, a repr or "!" and an exception's name

@@ -55,6 +55,7 @@ def serve(first: str) -> None:
 
 def _warm(job: dict[str, Any]) -> None:
     known = len(sys.modules)
+    gc.disable()  # imports make little garbage, and looking for it takes a quarter of their time
     module = importlib.import_module(_module(job))
     if hasattr(module, "warm"):
         module.warm()
@@ -64,6 +65,7 @@ def _warm(job: dict[str, Any]) -> None:
                 importlib.import_module(name)
     if len(sys.modules) > known:
         gc.freeze()  # or each fork's first collection would copy every page
+    gc.enable()
 
 
 def _work(job: dict[str, Any]) -> NoReturn:

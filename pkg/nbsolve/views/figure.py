@@ -1,7 +1,9 @@
-"""The trials' times as a plotly figure. It is plain JSON, so drawing it imports nothing."""
+"""The trials as a plotly figure. It is plain JSON, so drawing it imports nothing.
+
+Heights are speeds over eager's in the same rounds: times from different moments drift with the machine's load.
+"""
 
 import html
-import math
 from itertools import accumulate
 
 from nbsolve.events import Json, State
@@ -22,36 +24,41 @@ def figure(state: State) -> Json | None:
     timed = [(number, trial) for number, trial in numbered if "seconds" in trial]
     if not timed:
         return None
-    best = state.findings.get("best", timed[-1][1])
-    unit, scale = ("µs", 1e6) if best["eager"] < 1e-3 else ("ms", 1e3)
+    best = timed[0][1] | (state.findings.get("best") or {})
     last = len(numbered) + bool(best.get("final"))
     traces = [
-        _line(f"{name}: {duration(best[key])}", [0.5, last + 0.5], [best[key] * scale] * 2, colour, dash=dash)
+        _line(
+            f"{name}: {duration(best[key])}",
+            [0.5, last + 0.5],
+            [best["eager"] / best[key]] * 2,
+            colour,
+            dash=dash,
+        )
         for key, (name, colour, dash) in _RIVALS.items()
         if key in best
     ]
-    records = list(accumulate((trial["seconds"] * scale for _, trial in timed), min))
+    records = list(accumulate((trial["speedup"] for _, trial in timed), max))
     steps = [*(number for number, _ in timed), len(numbered) + 0.5]
     traces.append(_line("best so far", steps, [*records, records[-1]], _GREEN, shape="hv"))
     for origin, (name, colour, symbol) in _ORIGINS.items():
-        if own := [
-            (n, one["seconds"] * scale, one["summary"]) for n, one in timed if one["origin"] == origin
-        ]:
+        if own := [(n, one["speedup"], one["summary"]) for n, one in timed if one["origin"] == origin]:
             traces.append(_points(name, own, colour, symbol))
     if best.get("final"):
         time = duration(best["seconds"])
-        traces.append(
-            _points(f"the best, again: {time}", [(last, best["seconds"] * scale, time)], _GREEN, "star")
-        )
-    heights = [y for trace in traces for y in trace["y"]]
-    if lost := [(n, max(heights) * 1.3, one["summary"]) for n, one in numbered if "seconds" not in one]:
+        traces.append(_points(f"the winner, again: {time}", [(last, best["speedup"], time)], _GREEN, "star"))
+    if lost := [(number, 0.0, one["summary"]) for number, one in numbered if "seconds" not in one]:
         traces.append(_points("wrong or pruned, so not timed", lost, _GREY, "x"))
     grid = {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
     ticks = list(range(1, last + 1))
     labels = [str(tick) if tick <= len(numbered) else "final" for tick in ticks]
     layout = {
         "xaxis": {"title": {"text": "trial"}, "tickvals": ticks, "ticktext": labels, **grid},
-        "yaxis": {"title": {"text": f"{unit} a call"}, "type": "log", "tickvals": _ticks(heights), **grid},
+        "yaxis": {
+            "title": {"text": "speed, over eager's"},
+            "ticksuffix": "x ",
+            "rangemode": "tozero",
+            **grid,
+        },
         "width": 860,
         "height": 300,
         "margin": {"l": 60, "r": 10, "t": 25, "b": 45},
@@ -78,9 +85,3 @@ def _points(name: str, points: list[tuple[int, float, str]], colour: str, symbol
     marker = {"color": colour, "symbol": symbol, "size": 10}
     hover = {"text": [html.escape(str(text), quote=False) for text in texts], "hoverinfo": "text"}
     return {"type": "scatter", "mode": "markers", "name": name, "x": x, "y": y, "marker": marker, **hover}
-
-
-def _ticks(heights: list[float]) -> list[float]:
-    """1, 2 and 5 in each decade: plotly's own labels on a short log axis are bare digits."""
-    decades = range(math.floor(math.log10(min(heights))), math.ceil(math.log10(max(heights))) + 1)
-    return [float(f"{step}e{decade}") for decade in decades for step in (1, 2, 5)]

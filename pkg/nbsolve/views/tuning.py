@@ -10,9 +10,7 @@ _OWN_C = re.compile(r"^static void kernel_0\(.*", re.MULTILINE | re.DOTALL)
 
 
 def duration(seconds: float) -> str:
-    unit, size = next(
-        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= pair[1] or pair[1] < 1e-5
-    )
+    unit, size = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
@@ -33,11 +31,18 @@ def gain(best: Json) -> str:
 
 def speed(best: Json) -> list[str]:
     if "seconds" not in best:
-        return ["No GPU time was measured: the kernel has not run on a GPU."]
+        return []
     rivals = {"eager": "eager", "compile": "torch.compile", "copy": "a copy of the same bytes (the roofline)"}
     others = ", ".join(f"{label} {duration(best[name])}" for name, label in rivals.items() if name in best)
     lines = [f"{duration(best['seconds'])} a call, ± {best['noise']:.0%}, guards included; {others}."]
     return lines + ["torch.compile was faster."] * (best.get("compile_speedup", 1) < 0.98)
+
+
+def resources(needs: Json) -> str:
+    return (
+        f"For sm_90 at the real shapes: {needs['registers']} registers, {needs['shared']:,} bytes of shared "
+        f"memory, {needs['spills'] or 'no'} bytes spilt."
+    )
 
 
 def outcome(state: State) -> dict[str, str]:
@@ -52,22 +57,24 @@ def outcome(state: State) -> dict[str, str]:
     )
     language = "C" if found["backend"] == "c" else "Triton"
     author = "written by the model" if best["origin"] == "model" else f"schedule: {best['schedule']}"
-    tried = "The schedule was cached for this device" if found.get("cached") else f"{len(state.trials)} tried"
+    tried = (
+        "The schedule was cached for this device"
+        if found.get("cached")
+        else f"{max(len(state.trials), 1)} tried"
+    )
     wait = (
         f"; torch.compile's first call took {found['compile_wait']:.1f} s" if "compile_wait" in found else ""
     )
+    untimed = "No GPU time was measured." if found["target"] == "interpreter" else "Not timed yet."
     rows = {
         "Kernel": f"{language}, {author}. {tried}. The first was verified after {found['first_verified']:.1f} s{wait}.",
-        "Speed": " ".join(speed(best)),
+        "Speed": " ".join(speed(best)) or untimed,
         "Proof": f"Run in {where}, it matches fp64 on fresh inputs: {', '.join(best['cases'])}. "
         f"Its worst error is {best['worst']:.0%} of the tolerance, which is tied to eager's own.",
         "Vendor calls": f"Kept: {', '.join(best['vendor_calls'])}." if best["vendor_calls"] else "None.",
     }
     if "registers" in best:
-        rows["Compiled"] = (
-            f"For sm_90 at the real shapes: {best['registers']} registers, {best['shared']:,} bytes of shared "
-            f"memory, {best['spills'] or 'no'} bytes spilt."
-        )
+        rows["Compiled"] = resources(best)
     return rows
 
 
@@ -93,4 +100,4 @@ def source(text: str) -> str:
 
 def _tensor(tensor: Json) -> str:
     layout = f"{tensor['name']}: {tensor['dtype']} {tensor['shape']}, strides {tensor['strides']}"
-    return layout + ", updated in place" * tensor["updated"]
+    return layout + ", updated in place" * bool(tensor["updated"])

@@ -25,7 +25,7 @@ def contract(program: Program, device: str) -> dict[str, Any]:
 
 def maths(program: Program) -> list[str]:
     """The traced ops, as a few assignments."""
-    graph, lines = program.traced.graph, []
+    graph, lines = program.traced.graph, list[str]()
     spelt = {
         node: one.name
         for node, one in zip(graph.find_nodes(op="placeholder"), program.arguments, strict=True)

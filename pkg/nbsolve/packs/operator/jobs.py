@@ -25,6 +25,7 @@ from nbsolve.packs.operator.proof.job import Example, Json
 
 # A proof holds the tensors several times over: in fp64, with their errors, and in each contestant's process.
 _COPIES, _COPIES_OF_A_TEMPORARY = 16, 8
+_UNASKED_BYTES = 2 << 30  # a larger proof takes a CPU many minutes, so it must be asked for
 _VENDORS = re.compile(r"(add|b|badd)?mm|convolution")
 
 warm = cache(proof.warm)
@@ -49,7 +50,7 @@ def _study(job: Json) -> Json:
     entry = "fused_" + re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name, flags=re.ASCII).strip("_").lower()
     study: Json = {"entry": entry, "threads": torch.get_num_threads(), "schedules": [], "refusal": None}
     try:
-        program = proof.captured(example)
+        program = compiler.record(*example)
     except Unsupported as refusal:
         return study | {"target": None, "contract": None, "refusal": _refusal(refusal)}
     target, notes = _target(job, program)
@@ -78,7 +79,7 @@ def _study(job: Json) -> Json:
 
 
 def _ahead(job: Json) -> Json:
-    launches = _emitter("triton").compile_ahead(job["text"], proof.captured(_example(job)), job["entry"])
+    launches = _emitter("triton").compile_ahead(job["text"], compiler.record(*_example(job)), job["entry"])
     return {"launches": [{**asdict(launch), "fits": launch.fits} for launch in launches]}
 
 
@@ -87,9 +88,9 @@ def _prove(job: Json) -> Json:
     example = cache(lambda: _example(job))
     candidates = [{**each, "entry": job["entry"]} for each in job["candidates"]]
     if job["target"] == "interpreter":
-        candidates = [_miniature(each, proof.captured(example())) for each in candidates]
+        candidates = [_miniature(each, compiler.record(*example())) for each in candidates]
     report = proof.run({**job, "candidates": candidates, "seconds": job["patience"]}, example)
-    program, device = proof.captured(example()), "cpu" if job["target"] == "cpu" else "cuda"
+    program, device = compiler.record(*example()), "cpu" if job["target"] == "cpu" else "cuda"
     operator, inputs, keywords = example()
     for candidate, found in zip(job["candidates"], report["candidates"], strict=True):
         if found["passed"]:
@@ -132,8 +133,10 @@ def _target(job: Json, program: Program) -> tuple[str, list[str]]:
         if need <= torch.cuda.mem_get_info()[0] and need / 4 <= job["memory"]:
             return "cuda", []
         return "interpreter", [f"{lack}, which is more than is free."]
+    if free and need <= min(job["memory"], _UNASKED_BYTES):
+        return "cpu", []
     if free:
-        return ("cpu", []) if need <= job["memory"] else ("interpreter", [f"{lack}, so C was not tried."])
+        return "interpreter", [f"{lack}, so C was not tried (--backend c)."]
     return "interpreter", ["The sandbox cannot reach your GPU."] * ("cuda" in job["devices"])
 
 

@@ -1,6 +1,6 @@
 """From PyTorch code to loop nests: `capture` gives a `Program`, and `fuse` the `Plan` that a back end emits."""
 
-from .capture import capture
+from .capture import capture, record
 from .fusion import fuse
 from .ir import Buffer, Plan, Source
 from .problem import Problem, load_problem
@@ -17,5 +17,6 @@ __all__ = [
     "capture",
     "fuse",
     "load_problem",
+    "record",
     "shrink",
 ]

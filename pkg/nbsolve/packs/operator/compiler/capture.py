@@ -1,7 +1,8 @@
 """Traces the user's code on fake tensors, so that nothing runs and no memory is taken."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,16 @@ from .program import Program, Unsupported
 from .tensors import dense_like
 
 
-def capture(operator: Callable[..., Any], inputs: Sequence[Any]) -> Program:
-    """Captures `operator(*inputs)`. Whatever is not a tensor among the inputs becomes a constant."""
-    leaves, layout = pytree.tree_flatten(tuple(inputs))
+def capture(operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any] = {}) -> Program:
+    """Captures `operator(*inputs, **keywords)`. Whatever is not a tensor among them becomes a constant."""
+    program = record(operator, inputs, keywords)
+    lower(program, vendor=False)  # refuse now, not when a back end comes to emit
+    return program
+
+
+def record(operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any] = {}) -> Program:
+    """As `capture`, but its ops need have no lowering. That is enough to prove someone else's kernel."""
+    leaves, layout = pytree.tree_flatten((tuple(inputs), dict(keywords)))
     examples = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     state: dict[str, torch.Tensor] = {}
     if isinstance(operator, torch.nn.Module):
@@ -39,7 +47,7 @@ def capture(operator: Callable[..., Any], inputs: Sequence[Any]) -> Program:
         swapped = {name: next(rest) for name in state}
         with Watcher(captured, list(rest), home):
             results, structure = pytree.tree_flatten(
-                call(operator, swapped, pytree.tree_unflatten(given, layout))
+                call(operator, swapped, *pytree.tree_unflatten(given, layout))
             )
         if not results or not all(isinstance(result, torch.Tensor) for result in results):
             raise Unsupported("return", "the result must be a tensor or several", *home)
@@ -52,7 +60,7 @@ def capture(operator: Callable[..., Any], inputs: Sequence[Any]) -> Program:
             break
         if len(tensors) > len(examples) + len(state):
             raise Unsupported("a captured tensor", "it is another tensor on each call", *home)
-    names = [*input_names(operator, inputs), *state, *captured_names(operator, captured)]
+    names = [*input_names(operator, inputs, keywords), *state, *captured_names(operator, captured)]
     return assemble(traced, unique(names), tensors, len(examples), structure)
 
 
@@ -62,7 +70,7 @@ def assemble(
     graph, mutated = decompose(traced, fakes(tensors))
     results = [node.meta["val"] for node in traced.graph.output_node().args[0]]  # type: ignore[union-attr]
     outputs = ["out"] if len(results) == 1 else [f"out{number}" for number in range(len(results))]
-    program = Program(
+    return Program(
         arguments=tuple(
             Buffer(name, tuple(each.shape), each.stride(), each.dtype)
             for name, each in zip(names, tensors, strict=True)
@@ -78,8 +86,6 @@ def assemble(
         traced=traced,
         graph=graph,
     )
-    lower(program, vendor=False)  # refuse now, not when a back end comes to emit
-    return program
 
 
 def fakes(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
@@ -103,13 +109,18 @@ def trace(flat: Callable[..., Any], tensors: Sequence[torch.Tensor], home: tuple
     return traced
 
 
-def call(operator: Callable[..., Any], state: dict[str, torch.Tensor], inputs: tuple[Any, ...]) -> Any:
+def call(
+    operator: Callable[..., Any],
+    state: dict[str, torch.Tensor],
+    inputs: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> Any:
     if not isinstance(operator, torch.nn.Module):
-        return operator(*inputs)
+        return operator(*inputs, **keywords)
     after = dict(state)
     attributes = [(vars(module), dict(vars(module))) for module in operator.modules()]
     try:
-        result = torch.func.functional_call(operator, after, inputs)
+        result = torch.func.functional_call(operator, after, inputs, keywords)
         rebound = [name for name in state if after[name] is not state[name]]
         rebound += [
             name
@@ -186,12 +197,14 @@ def definition(operator: Callable[..., Any]) -> tuple[str, int]:
     return (code.co_filename, code.co_firstlineno) if code else ("<built-in>", 0)
 
 
-def input_names(operator: Callable[..., Any], inputs: Sequence[Any]) -> list[str]:
+def input_names(
+    operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> list[str]:
     code = getattr(function := function_of(operator), "__code__", None)
     declared = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
     return [
-        declared[position] if position < len(declared) else "x"
-        for position, each in enumerate(inputs)
+        name
+        for name, each in [*zip(chain(declared, repeat("x")), inputs, strict=False), *keywords.items()]
         for leaf in pytree.tree_leaves(each)
         if isinstance(leaf, torch.Tensor)
     ]

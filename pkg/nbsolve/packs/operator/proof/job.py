@@ -72,10 +72,6 @@ def run(job: Mapping[str, Any], example: Callable[[], tuple[Any, ...]] | None = 
     }
 
 
-def captured(example: Example) -> compiler.Program:
-    return compiler.capture(example.operator, example.inputs)
-
-
 def traffic(program: compiler.Program) -> int:
     """The bytes that any kernel must read and write."""
     buffers = (*program.arguments, *program.outputs)
@@ -96,7 +92,7 @@ class _Judge:
         keep_freed_memory()  # the workers have started, and keep the allocator that the user has
         self._example, self._remotes = example, remotes
         self._device, self._interpreted = _DEVICES[target], target == "interpreter"
-        whole = captured(example)
+        whole = compiler.record(*example)
         self.program = compiler.shrink(whole) if self._interpreted else whole
         large = sum(map(span, self.program.arguments)) > _LARGE
         samples = {

@@ -3,5 +3,6 @@
 from nbsolve.packs.operator.tuning.calls import evaluated, request_in
 from nbsolve.packs.operator.tuning.procedure import Tuning
 from nbsolve.packs.operator.tuning.request import Request
+from nbsolve.packs.operator.tuning.variants import BLANK_REQUEST
 
-__all__ = ["Request", "Tuning", "evaluated", "request_in"]
+__all__ = ["BLANK_REQUEST", "Request", "Tuning", "evaluated", "request_in"]

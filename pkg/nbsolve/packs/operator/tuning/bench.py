@@ -1,7 +1,9 @@
-"""The sandbox's work on one operator, and the two checks that are made of it."""
+"""The sandbox's work on one operator, and the checks that are made of it."""
 
+import os
 import sys
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
 from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.task import Edits
-from nbsolve.views.tuning import duration
+from nbsolve.views.tuning import duration, resources
 
 KERNEL = "<kernel>"  # a candidate is a kernel's text, under this name, until it is chosen and delivered
 
@@ -62,9 +64,19 @@ class Bench:
         self.kernels.setdefault(kernel.text, kernel)
         return {KERNEL: kernel.text}
 
+    def race(self, trials: Trials, kernels: Sequence[Kernel], limit: float, compile: bool = False) -> Json:
+        """Times kernels that have been proved. A timed call's result is still checked."""
+        rivals, patience = ["eager", "copy", *["compile"] * compile], limit / 2 if compile else _STEP_SECONDS
+        order = {"candidates": list(map(vars, kernels)), "rivals": rivals, "cases": ["normal"]}
+        report = self.ask(trials, "prove", limit, **order, patience=patience)
+        if failure := report["rivals"].get("eager", {}).get("failure"):
+            raise JobFailed(f"Your own code could not be timed. {failure}")
+        return report
+
     def ask(self, trials: Trials, step: str, limit: float, **order: Any) -> Json:
         """See `jobs` for the steps."""
-        trial = trials.job(_JOBS, {}, limit, step=step, env=_ENV, **self._order, **order)
+        env = _ENV | {name: os.environ[name] for name in ("CC", "CXX") if name in os.environ}
+        trial = trials.job(_JOBS, {}, limit, step=step, env=env, **self._order, **order)
         if trial.report is None:
             raise JobFailed(f"{trial.ending} {trial.output.rpartition(chr(10))[2]}".strip())
         if "error" in trial.report:
@@ -72,69 +84,83 @@ class Bench:
         return trial.report
 
 
-class Compiles(Check):
-    """Prunes Triton kernels by what they would need of a GPU, for the price of compiling them."""
-
-    name = "compiles"
-    behavioural = False
-
+class _KernelCheck(Check):
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         try:
-            launches = self._bench.ask(trials, "ahead", seconds, text=edits[KERNEL])["launches"]
+            return self._judge(trials, self._bench.kernels[edits[KERNEL]], seconds)
         except JobFailed as failure:
             return Verdict("failed", str(failure), metrics={"passed": False})
+
+    @abstractmethod
+    def _judge(self, trials: Trials, kernel: Kernel, seconds: float) -> Verdict: ...
+
+
+class Compiles(_KernelCheck):
+    """Prunes Triton kernels by what they would need of a GPU, for the price of compiling them."""
+
+    name = "compiles"
+    behavioural = False
+
+    def _judge(self, trials: Trials, kernel: Kernel, seconds: float) -> Verdict:
+        launches = self._bench.ask(trials, "ahead", seconds, text=kernel.text)["launches"]
         needs = {
             name: max((launch[name] for launch in launches), default=0)
             for name in ("registers", "spills", "shared")
         }
-        detail = (
-            f"For sm_90 at the real shapes: {needs['registers']} registers, "
-            f"{needs['shared']:,} bytes of shared memory, {needs['spills'] or 'no'} bytes spilt."
-        )
         least, objection = self._bench.least_spills, ""
         if not all(launch["fits"] for launch in launches):
             objection = "Pruned, since it could not be launched."
         elif least is not None and needs["spills"] > least:
             objection = "Pruned, since it spills more than a kernel that passed."
         metrics = {**needs, "passed": not objection}
-        return Verdict("failed" if objection else "passed", f"{objection} {detail}".strip(), metrics=metrics)
+        return Verdict(
+            "failed" if objection else "passed", f"{objection} {resources(needs)}".strip(), metrics=metrics
+        )
 
 
-class Proof(Check):
+class Proof(_KernelCheck):
+    """`proved` hears of a pass at once, so that the first kernel is shown before it has been timed."""
+
     name = "proof"
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, bench: Bench, proved: Callable[[Kernel, Json], None]) -> None:
+        super().__init__(bench)
+        self._proved = proved
 
-    def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        candidates = [vars(self._bench.kernels[edits[KERNEL]])]
-        try:
-            report = self._bench.ask(
-                trials, "prove", seconds, candidates=candidates, patience=min(seconds, _STEP_SECONDS)
-            )
-        except JobFailed as failure:
-            return Verdict("failed", str(failure), metrics={"passed": False})
-        [found] = report["candidates"]
+    def _judge(self, trials: Trials, kernel: Kernel, seconds: float) -> Verdict:
+        order = {"candidates": [vars(kernel)], "rivals": [], "patience": _STEP_SECONDS}
+        [found] = self._bench.ask(trials, "prove", seconds, **order)["candidates"]
         if not found["passed"]:
-            return Verdict("failed", found["failure"], metrics={"passed": False})
+            raise JobFailed(found["failure"])
         metrics = {"passed": True, "cases": found["cases"], "worst": found["worst"]}
-        metrics |= times(found, report["rivals"])
-        detail = "right in the interpreter"
-        if "speedup" in metrics:
-            detail = f"right, {duration(metrics['seconds'])}, {metrics['speedup']:.2f}x eager"
-        elif "seconds" in metrics:
-            return Verdict("failed", f"Eager was not timed. {report['rivals']['eager']['failure']}")
+        self._proved(kernel, metrics)
+        detail = f"right on {len(found['cases'])} kinds of input"
         return Verdict("passed", detail, metrics=metrics, artifacts={"delivery": found["delivery"]})
 
 
+class Timing(_KernelCheck):
+    name = "timing"
+
+    def _judge(self, trials: Trials, kernel: Kernel, seconds: float) -> Verdict:
+        report = self._bench.race(trials, [kernel], seconds)
+        if not (found := report["candidates"][0])["passed"]:
+            raise JobFailed(found["failure"])
+        metrics = times(found, report["rivals"])
+        detail = f"right, {duration(metrics['seconds'])}, {metrics['speedup']:.2f}x eager"
+        return Verdict("passed", detail, metrics=metrics)
+
+
 def times(found: Json, rivals: Mapping[str, Json]) -> Json:
-    """A candidate's time beside its rivals', all from the same rounds. Empty if nothing was timed."""
-    metrics = {name: found[name] for name in ("seconds", "noise") if name in found}
-    metrics |= {name: rival["seconds"] for name, rival in rivals.items() if "seconds" in rival}
-    for rival, prefix in (("eager", ""), ("compile", "compile_")):
-        if gain := found.get("speedups", {}).get(rival):
-            metrics |= {f"{prefix}speedup": gain["ratio"], f"{prefix}faster": rival in found["beats"]}
-    return metrics
+    """A candidate's time beside its rivals', all from the same rounds."""
+    metrics = {name: rival["seconds"] for name, rival in rivals.items() if "seconds" in rival}
+    for rival, name in (("eager", "speedup"), ("compile", "compile_speedup")):
+        if rival in found["speedups"]:
+            metrics[name] = found["speedups"][rival]["ratio"]
+    return metrics | {
+        "seconds": found["seconds"],
+        "noise": found["noise"],
+        "faster": "eager" in found["beats"],
+    }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from nbsolve.errors import UsageError
@@ -57,8 +58,11 @@ def evaluated(text: str, namespace: Mapping[str, object]) -> Call:
         )
     except Exception as error:
         raise UsageError(f"{text}: {type(error).__name__}: {error}") from None
-    assignable = all(isinstance(node, _LOOKUPS) for node in ast.walk(call.func))
-    return Call(operator, inputs, keywords, ast.unparse(call.func) if assignable else "")
+    nodes = list(ast.walk(call.func))
+    is_lookup = all(isinstance(node, (*_LOOKUPS, ast.Subscript)) for node in nodes)
+    # A module's function, such as F.gelu, is not ours to replace.
+    in_module = any(isinstance(namespace.get(getattr(node, "id", "")), ModuleType) for node in nodes)
+    return Call(operator, inputs, keywords, ast.unparse(call.func) if is_lookup and not in_module else "")
 
 
 def request_in(task: Task) -> Request | None:
@@ -82,12 +86,16 @@ def request_in(task: Task) -> Request | None:
 
 
 def _calls_in(goal: str) -> Iterator[str]:
-    for start in re.finditer(r"[^\W\d][\w.]*\(", goal):
+    """The outermost ones."""
+    place = 0
+    while start := re.compile(r"[^\W\d][\w.]*\(").search(goal, place):
+        place = start.end()
         for end in re.compile(r"\)").finditer(goal, start.end()):
             with suppress(SyntaxError, ValueError):
                 call, *parts = ast.walk(ast.parse(text := goal[start.start() : end.end()], mode="eval").body)
                 if isinstance(call, ast.Call) and all(isinstance(part, _LOOKUPS) for part in parts):
                     yield text
+                place = end.end()
                 break
 
 

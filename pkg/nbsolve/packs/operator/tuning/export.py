@@ -1,10 +1,13 @@
 """Copies a call for the sandbox. Tensors travel as their layout and a few of their values, so size costs nothing."""
 
+import marshal
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from operator import getitem
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -15,9 +18,17 @@ from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.sandbox import Python
 from nbsolve.workspace.variables import Uncopyable
 
+_GUARDED = re.compile(
+    r"tuned_\w+\.<locals>\.guarded"
+)  # a kernel applied earlier, which travels as its original
+
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle would drop its file's name, which a refusal needs
+            return marshal.loads, (marshal.dumps(value),)
+        if type(value) is FunctionType and _GUARDED.fullmatch(value.__code__.co_qualname):
+            return getitem, ([vars(value)["__wrapped__"]], 0)
         if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided:
             return super().reducer_override(value)
         layout = tuple(value.shape), value.stride(), value.dtype

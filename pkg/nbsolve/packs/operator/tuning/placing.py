@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from nbsolve.errors import Conflict, ToolError
 from nbsolve.events import Json
@@ -19,7 +20,7 @@ from nbsolve.workspace import Workspace
 def home_of(request: Request, workspace: Workspace) -> str | None:
     """The workspace's file that holds the operator, just as it is in memory. From now on, Apply watches it."""
     function = inspect.unwrap(getattr(request.operator, "forward", request.operator))  # type: ignore[arg-type]
-    code = getattr(function, "__code__", None)
+    code: Any = getattr(function, "__code__", None)
     if not (file := request.file or (code and Path(code.co_filename))):
         return None
     if any(file.is_relative_to(folder) for folder in Python.current().runtime):
@@ -38,9 +39,9 @@ def placed(request: Request, workspace: Workspace, home: str | None, delivered: 
             return {home: insert(workspace.read(home, {}), delivery)}
     names = (name for name, value in _namespace().items() if value is request.operator and name[0] != "_")
     variable = "" if request.file else request.variable or next(names, "")
-    if variable.partition(".")[0] in sys.modules and "." in variable:
-        variable = ""  # a library's function is not ours to replace
-    return {CELL: insert("", delivery, variable) if variable else delivery.text}
+    if variable and not delivery.target.endswith(".__call__"):  # Python looks that up on the class alone
+        return {CELL: insert("", delivery, variable)}
+    return {CELL: f"{delivery.text}\n\n# Decorate {delivery.target} with @{delivery.decorator}.\n"}
 
 
 def _namespace() -> dict[str, object]:

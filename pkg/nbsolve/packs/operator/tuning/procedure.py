@@ -6,15 +6,24 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from nbsolve.agent.prompts import is_small
 from nbsolve.agent.run import Attempt, Run
-from nbsolve.checks import Check
 from nbsolve.errors import ModelError, OutOfBudget
 from nbsolve.events import Json, Status
 from nbsolve.models import Model
-from nbsolve.packs.operator.tuning.bench import KERNEL, Bench, Compiles, JobFailed, Kernel, Proof, times
+from nbsolve.packs.operator.tuning.bench import (
+    KERNEL,
+    Bench,
+    Compiles,
+    JobFailed,
+    Kernel,
+    Proof,
+    Timing,
+    times,
+)
 from nbsolve.packs.operator.tuning.placing import home_of, placed
 from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.packs.operator.tuning.variants import variants
@@ -35,7 +44,6 @@ class Tuning:
         self.request = request
         self._cache, self._bench = cache, Bench(request)
         self._home: str | None = None
-        self.checks: list[Check] = [Proof(self._bench)]
         self.sources: dict[str, Source] = {"lowering": self._schedules}
         if model and not is_small(model):
             self.sources["model"] = self._variants
@@ -57,7 +65,7 @@ class Tuning:
             edit=(),
             read=(*task.read, *filter(None, [request.file])),
             gpu=request.backend == "triton" or (request.backend == "auto" and request.devices != {"cpu"}),
-            cell=task.cell or Cell("", {}),
+            cell=None if request.file else task.cell or Cell("", {}),
             budget=replace(
                 budget,
                 calls=_CALLS if budget.calls is None else budget.calls,
@@ -74,7 +82,7 @@ class Tuning:
         run.activity("Reading the operator")
         self._bench.open(run.trials, _trial_seconds(run))
         study = self._bench.study
-        refusal = _located(study["refusal"])
+        refusal = _located(run, study["refusal"])
         if not study["contract"]:
             return Ending("failed", refusal)
         run.session.log(
@@ -87,11 +95,18 @@ class Tuning:
             return Ending(
                 "unchanged", f"{_ALREADY_BEST}: there is nothing to fuse{f' with {kept}' * bool(kept)}."
             )
-        if study["backend"] == "triton":
-            self.checks.insert(0, Compiles(self._bench))
+        run.checks = [
+            *[Compiles(self._bench)] * (study["backend"] == "triton"),
+            Proof(self._bench, partial(_announce, run)),
+            *[Timing(self._bench)] * self._bench.timed,
+        ]
         if not (choice := search(run, sources, lambda more: self._choose(run, more))):
             hint = " A capable model could be asked for a kernel (--model)." * ("model" not in sources)
-            return self.stopped(run, "failed", refusal + hint if refusal else "No kernel passed the proof.")
+            run.session.log("finding", best=None)
+            checks = run.records(run.attempts[-1]) if run.attempts else ()
+            return Ending(
+                "failed", refusal + hint if refusal else "No kernel passed the proof.", checks=checks
+            )
         [best] = choice.attempts
         if not self._bench.timed:
             return self._offer(run, best, "verified", choice.remark)
@@ -106,7 +121,7 @@ class Tuning:
         """A kernel that was verified before the stop is still on offer."""
         ranked = _ranked(run)
         if ranked and ranked[0].metrics.get("faster", True):
-            self._show(run, ranked[0], ranked[0].metrics)
+            _show(run, self._kernel(ranked[0]), ranked[0].metrics)
             return self._offer(run, ranked[0], status, reason)
         return Ending(status, reason, checks=run.records(run.attempts[-1]) if run.attempts else ())
 
@@ -126,15 +141,15 @@ class Tuning:
             if not _ranked(run):
                 raise
             run.tick()  # time that has run out ends the task, and not only the model's turn
-            run.session.log(
-                "finding", notes=[*run.session.state.findings["notes"], f"The model stopped: {error}"]
-            )
+            _note(run, f"The model stopped: {error}")
 
     def _choose(self, run: Run, more: bool) -> Choice | None:
         if not (ranked := _ranked(run)):
+            if run.session.state.findings.get("best"):  # it was announced, and then failed while being timed
+                run.session.log("finding", best=None)
             return None
         self._bench.least_spills = min(attempt.metrics.get("spills", 0) for attempt in ranked)
-        self._show(run, ranked[0], ranked[0].metrics)
+        _show(run, self._kernel(ranked[0]), ranked[0].metrics)
         if not self._bench.timed:  # with no clock, nothing says that a later kernel is better
             return Choice(ranked[:1], remark="No GPU time was measured.")
         return None if more else self._final(run, ranked)
@@ -143,19 +158,23 @@ class Tuning:
         """The leaders run again, side by side: the best of many noisy times flatters its holder."""
         lowered = [attempt for attempt in ranked if attempt.candidate.origin == "lowering"][:_FINALISTS]
         finalists = [*lowered, *[attempt for attempt in ranked if attempt.candidate.origin == "model"][:1]]
-        rivals = ["eager", "copy", *["compile"] * self.request.compile]
         if len(finalists) == 1 and not self.request.compile:
             return Choice(finalists)
         if self.request.compile:
             run.mark("torch.compile", "activated")
         run.activity("Timing the best kernels again" + ", beside torch.compile" * self.request.compile)
-        kernels = [vars(self._bench.kernels[each.candidate.edits[KERNEL]]) for each in finalists]
-        limit = _trial_seconds(run)
-        order = {"candidates": kernels, "rivals": rivals, "cases": ["normal"], "patience": limit / 2}
-        report = self._bench.ask(run.trials, "prove", limit, **order)
+        kernels = list(map(self._kernel, finalists))
+        try:
+            report = self._bench.race(run.trials, kernels, _trial_seconds(run), self.request.compile)
+        except JobFailed as failure:
+            _note(run, f"The last timing did not finish. {failure}")
+            return Choice(ranked[:1])
         found = {place: each for place, each in enumerate(report["candidates"]) if each["passed"]}
+        for each in report["candidates"]:
+            if not each["passed"]:
+                _note(run, f"A kernel was dropped in the last timing. {each['failure']}")
         if not found:
-            raise JobFailed(report["candidates"][0]["failure"])
+            return None
         # A model's kernel takes more trust than a lowered one, so it must win by more than the noise.
         ours = found.keys() & range(len(lowered))
         winner = min(
@@ -171,21 +190,16 @@ class Tuning:
             run.mark("torch.compile", "delivered")
             run.session.log("finding", compile_wait=compiled["first_call"])
         elif compiled:
-            note = f"torch.compile could not be timed. {compiled['failure']}"
-            run.session.log("finding", notes=[*run.session.state.findings["notes"], note])
+            _note(run, f"torch.compile could not be timed. {compiled['failure']}")
         metrics = finalists[winner].metrics | times(found[winner], report["rivals"])
-        self._show(run, finalists[winner], metrics | {"final": True})
+        _show(run, kernels[winner], metrics | {"final": True})
         return Choice([finalists[winner]])
 
-    def _show(self, run: Run, attempt: Attempt, metrics: Json) -> None:
-        kernel, state = self._bench.kernels[attempt.candidate.edits[KERNEL]], run.session.state
-        best = {**vars(kernel), "origin": attempt.candidate.origin, **metrics}
-        if best != state.findings.get("best"):
-            first = state.findings.get("first_verified", time.time() - state.started)
-            run.session.log("finding", best=best, first_verified=first)
+    def _kernel(self, attempt: Attempt) -> Kernel:
+        return self._bench.kernels[attempt.candidate.edits[KERNEL]]
 
     def _offer(self, run: Run, attempt: Attempt, status: Status, reason: str) -> Ending:
-        delivery = attempt.last.artifacts["delivery"]
+        [delivery] = [verdict.artifacts["delivery"] for _, verdict in attempt.verdicts if verdict.artifacts]
         edits = placed(self.request, run.workspace, self._home, delivery)
         proposal = proposal_of(run, replace(attempt, candidate=replace(attempt.candidate, edits=edits)))
         caveats = words.caveats(run.session.state.findings)
@@ -213,7 +227,25 @@ class Tuning:
 def _ranked(run: Run) -> list[Attempt]:
     """Those that passed: first the ones that beat eager, and the quickest first."""
     passed = {id(attempt): attempt for attempt in run.attempts if attempt.passed}.values()
-    return sorted(passed, key=lambda one: (not one.metrics.get("faster"), one.metrics.get("seconds", 0)))
+    return sorted(passed, key=lambda one: (not one.metrics.get("faster"), -one.metrics.get("speedup", 0)))
+
+
+def _announce(run: Run, kernel: Kernel, metrics: Json) -> None:
+    state = run.session.state
+    if not state.findings.get("best"):
+        run.session.log("finding", first_verified=time.time() - state.started)
+        _show(run, kernel, metrics)
+        run.activity("The first kernel is verified")
+
+
+def _note(run: Run, text: str) -> None:
+    run.session.log("finding", notes=[*run.session.state.findings["notes"], text])
+
+
+def _show(run: Run, kernel: Kernel, metrics: Json) -> None:
+    best = {**vars(kernel), "origin": "lowering" if kernel.schedule else "model", **metrics}
+    if best != run.session.state.findings.get("best"):
+        run.session.log("finding", best=best)
 
 
 def _shown(run: Run) -> Json:
@@ -224,13 +256,14 @@ def _trial_seconds(run: Run) -> float:
     return run.task.budget.trial_seconds or _TRIAL_SECONDS
 
 
-def _located(refusal: Json | None) -> str:
+def _located(run: Run, refusal: Json | None) -> str:
     """With the line's own text, since a cell's file name means nothing to its author."""
     if not refusal:
         return ""
-    linecache.checkcache(refusal["file"])
-    line = linecache.getline(refusal["file"], refusal["line"]).strip()
-    file = Path(refusal["file"])
-    place = f"{file.name}, line" if file.stem.isidentifier() or not file.stem.isdecimal() else "Line"
+    name, file = refusal["file"], Path(refusal["file"])
+    linecache.checkcache(name)
+    is_shown = name in linecache.cache or run.trials.policy.view.shows(file)  # the sandbox chose this name
+    line = linecache.getline(name, refusal["line"]).strip() if is_shown else ""
+    place = "Line" if file.stem.isdecimal() else f"{file.name}, line"
     where = f"{place} {refusal['line']}{f', `{line}`' * bool(line)}: " if refusal["line"] else ""
     return f"{where}{refusal['text']}."

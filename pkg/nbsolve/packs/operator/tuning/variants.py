@@ -1,7 +1,7 @@
 """Asks a model for a faster kernel, or for one that lowering could not write."""
 
-import ast
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 
 from nbsolve.agent.actions import blocks_of
@@ -16,7 +16,8 @@ from nbsolve.strategies.sources import Batches
 from nbsolve.task import Candidate
 from nbsolve.views import tuning as words
 
-_REPLY_TOKENS = 4096
+BLANK_REQUEST = Request((), max_tokens=4096)
+
 _RULES = (
     "You write a fast, exact kernel for a PyTorch operator. Reply with one code block: a whole Python module that "
     "defines `{entry}({arguments})` and returns new tensors. It is compared with an fp64 reference on inputs of many "
@@ -45,7 +46,7 @@ def variants(run: Run, bench: Bench, best: Callable[[], Attempt | None]) -> Batc
             return  # it has nothing more to offer
         text = max(blocks, key=len)
         try:
-            compile(ast.parse(text), "<kernel>", "exec")
+            compile(text, KERNEL, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             conversation.tell(f"That is not valid Python: {error}")
             continue
@@ -84,7 +85,7 @@ def _opening(study: Json, best: Attempt | None, allowed: list[str]) -> Opening:
         sections["failure"] = f"The compiler could not write it: {study['refusal']['text']}"
     asked = "\n\n".join(text for name, text in sections.items() if name != "instructions")
     messages = (Message("system", sections["instructions"]), Message("user", asked))
-    return Opening(Request(messages, _REPLY_TOKENS), sections)
+    return Opening(replace(BLANK_REQUEST, messages=messages), sections)
 
 
 def _profile(attempt: Attempt) -> str:
