@@ -79,11 +79,13 @@ def outcome(state: State) -> dict[str, str]:
 
 
 def caveats(findings: Json) -> list[str]:
-    untimed = "It ran only in an interpreter, on shrunk shapes, and may be slower than eager."
-    by_model = "A model wrote it: read it before you keep it."
-    return [untimed] * (findings["target"] == "interpreter") + [by_model] * (
-        findings["best"]["origin"] == "model"
-    )
+    doubts = {
+        "It ran only in an interpreter, on shrunk shapes, and may be slower than eager.": (
+            findings["target"] == "interpreter"
+        ),
+        "A model wrote it: read it before you keep it.": findings["best"]["origin"] == "model",
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
 
 
 def remarks(state: State) -> list[str]:

@@ -136,7 +136,7 @@ def _target(job: Json, program: Program) -> tuple[str, list[str]]:
     if free and need <= min(job["memory"], _UNASKED_BYTES):
         return "cpu", []
     if free:
-        return "interpreter", [f"{lack}, so C was not tried (--backend c)."]
+        return "interpreter", [f"{lack}, so C was not tried{' (--backend c)' * (need <= job['memory'])}."]
     return "interpreter", ["The sandbox cannot reach your GPU."] * ("cuda" in job["devices"])
 
 

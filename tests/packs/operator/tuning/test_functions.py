@@ -148,6 +148,7 @@ def test_a_model_sees_the_profile_and_a_stop_keeps_the_verified_kernel(project):
         ((ranked, [1.0]), {}, "at least one tensor"),
         ((torch.nn.ReLU, torch.ones(2)), {}, "make an instance"),
         ((torch.ones(2),), {}, "this is a Tensor"),
+        ((nbsolve.__file__,), {}, "does not define Model or get_inputs"),
         (("absent.py",), {}, "no file absent.py"),
         ((ranked, torch.ones(2)), {"check": "pytest"}, "takes no check"),
     ],

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
@@ -20,6 +20,8 @@ from .lowering import lower
 from .naming import unique
 from .program import Program, Unsupported
 from .tensors import dense_like
+
+READS_VALUES = "it reads a tensor's values into Python"
 
 
 def capture(operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any] = {}) -> Program:
@@ -156,6 +158,8 @@ class Watcher(TorchFunctionMode):
         source = user_line() or self.home
         try:
             result = func(*args, **kwargs)
+        except DataDependentOutputException as error:
+            raise Unsupported(func.__name__, READS_VALUES, *source) from error
         except Exception as error:
             raise Unsupported(getattr(func, "__name__", str(func)), first_line(error), *source) from error
         mark_new_nodes(source=source)
@@ -163,7 +167,7 @@ class Watcher(TorchFunctionMode):
             isinstance(each, torch.SymInt | torch.SymFloat | torch.SymBool)
             for each in pytree.tree_leaves(result)
         ):
-            raise Unsupported(func.__name__, "it reads a tensor's values into Python", *source)
+            raise Unsupported(func.__name__, READS_VALUES, *source)
         return result
 
     def stand_in(self, tensor: torch.Tensor) -> torch.Tensor:

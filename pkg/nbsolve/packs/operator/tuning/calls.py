@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -19,7 +18,6 @@ _SPEED = re.compile(
 )
 _REPAIR = re.compile(r"^\W*(please )?(fix|repair|mend|debug|correct|plot|time|test|explain)\b", re.I)
 _TRITON = re.compile(r"\b(triton|cuda|gpu)\b", re.I)
-_PROBLEM = {"Model", "get_inputs", "get_init_inputs"}
 # A goal is prose, and `inspect` runs nothing: a call in it may only look things up.
 _LOOKUPS = (
     ast.Name,
@@ -78,7 +76,7 @@ def request_in(task: Task) -> Request | None:
             call = evaluated(text, task.cell.namespace)
             request = Request.of(call.operator, call.inputs, call.keywords, backend, variable=call.variable)
             return replace(request, reason=f"The goal is about the speed of {text}, which takes tensors.")
-    if len(task.edit) == 1 and _is_problem(file := task.root / task.edit[0]):
+    if len(task.edit) == 1 and (file := task.root / task.edit[0]).suffix == ".py":
         with suppress(UsageError):
             reason = f"The goal is about speed, and {file.name} defines a model and its inputs."
             return replace(Request.of(file, backend=backend), reason=reason)
@@ -97,13 +95,3 @@ def _calls_in(goal: str) -> Iterator[str]:
                     yield text
                 place = end.end()
                 break
-
-
-def _is_problem(file: Path) -> bool:
-    if file.suffix != ".py":
-        return False
-    try:
-        body = ast.parse(file.read_bytes()).body
-    except (OSError, SyntaxError, ValueError):
-        return False
-    return {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)} >= _PROBLEM

@@ -262,7 +262,7 @@ def _located(run: Run, refusal: Json | None) -> str:
         return ""
     name, file = refusal["file"], Path(refusal["file"])
     linecache.checkcache(name)
-    is_shown = name in linecache.cache or run.trials.policy.view.shows(file)  # the sandbox chose this name
+    is_shown = run.task.cell or run.trials.policy.view.shows(file)  # a file's code could name any other
     line = linecache.getline(name, refusal["line"]).strip() if is_shown else ""
     place = "Line" if file.stem.isdecimal() else f"{file.name}, line"
     where = f"{place} {refusal['line']}{f', `{line}`' * bool(line)}: " if refusal["line"] else ""

@@ -1,5 +1,6 @@
 """What is to be tuned: a call in this process, or a file that only the sandbox runs."""
 
+import ast
 import inspect
 import os
 import sys
@@ -14,6 +15,7 @@ from nbsolve.events import Json
 from nbsolve.sandbox import is_secret
 
 BACKENDS = ("auto", "triton", "c")
+_PROBLEM = ("Model", "get_inputs", "get_init_inputs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,13 @@ def _file(path: str | os.PathLike[str]) -> Path:
         raise UsageError(f"There is no file {path} to read.")
     if is_secret(file):
         raise UsageError(f"{path}: credentials are never read or changed.")
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes(), file.name)))
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path} is not Python: {error}.") from None
+    names = {getattr(node, field, None) for node in nodes for field in ("name", "asname", "id")}
+    if "*" not in names and (absent := [name for name in _PROBLEM if name not in names]):
+        raise UsageError(f"{path} does not define {' or '.join(absent)}, as a KernelBench-style file does.")
     return file
 
 
