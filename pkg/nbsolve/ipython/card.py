@@ -61,7 +61,7 @@ class Card:
         if (figure := views.figure(state)) and figure != self._figure:
             self._figure = figure
             bundle = {
-                _PLOTLY: {**figure, "config": {"displaylogo": False}},
+                _PLOTLY: {**figure, "config": {"displayModeBar": False}},
                 "text/plain": "[the trials' times]",
             }
             if self._plot:
