@@ -57,6 +57,8 @@ class Eager(fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         if target is torch.ops.aten.view.default:  # another device or dtype may choose other strides
             target = torch.ops.aten.reshape.default
+        elif target is torch.ops.aten.native_group_norm.default and self.device.type != "cpu":
+            args = (args[0].contiguous(), *args[1:])  # only the CPU's takes channels last
         return target(*map_aggregate(args, self.adapted), **map_aggregate(kwargs, self.adapted))
 
     def adapted(self, argument: Any) -> Any:

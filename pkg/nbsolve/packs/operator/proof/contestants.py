@@ -97,8 +97,8 @@ class Copy:
     traffic: int
 
     def bind(self, tensors: Sequence[Tensor]) -> Timed:
-        source, target = torch.ones(2, self.traffic // 8 + 1, dtype=torch.float32, device=tensors[0].device)
-        return partial(target.copy_, source)
+        source = torch.ones(self.traffic // 8 + 1, dtype=torch.float32, device=tensors[0].device)
+        return partial(source.clone().copy_, source)
 
 
 Contestant = Eager | Compiled | Delivered | Copy

@@ -3,6 +3,7 @@
 import random
 import statistics
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 
@@ -48,7 +49,11 @@ class OnGpu:
         self._stream = torch.cuda.current_stream()
         cache = torch.cuda.get_device_properties(self._stream.device).L2_cache_size
         self._flush = torch.empty(max(4 * cache, 1 << 28), dtype=torch.uint8, device="cuda").zero_
-        self._idle = max(sorted(self._once(lambda: None)[1] for _ in range(20))[:-2])
+
+    @cached_property
+    def _idle(self) -> float:
+        """Measured at the first timing, when no other contestant uses the device."""
+        return max(sorted(self._once(lambda: None)[1] for _ in range(20))[:-2])
 
     def __call__(
         self, call: Callable[[], Any], inputs: Sequence[Tensor], count: int, checked: bool

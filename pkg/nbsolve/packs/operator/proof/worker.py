@@ -46,10 +46,11 @@ def serve(end: socket.socket, forked: bool) -> None:
     sys.stdout = sys.stderr = os.fdopen(1, "w")
     channel = Channel(end)
     try:
-        worker = _Worker(channel, *channel.receive_order()[0])
+        settings, worker = channel.receive_order()[0], None
         while True:
             (order, *details), tensors = channel.receive_order()
             try:
+                worker = worker or _Worker(channel, *settings)  # here, so that a failure to start is told
                 with torch.no_grad():
                     reply = getattr(worker, order)(tensors, *details)
             except Foul as foul:
