@@ -8,6 +8,7 @@ from typing import Any
 from nbsolve import views
 from nbsolve.errors import UsageError
 from nbsolve.events import Json, State, Status
+from nbsolve.packs.operator.edit import Delivery, unwrapping
 from nbsolve.packs.operator.tuning import Request
 from nbsolve.store import Session
 from nbsolve.task import Cell
@@ -37,7 +38,7 @@ class Result:
     @property
     def kernel(self) -> Callable[..., Any]:
         """After `tune`: called as the operator is. It is the operator itself if nothing better was verified."""
-        if not (self.request and self.request.operator is not None):
+        if not self.request:
             raise UsageError(f"Session {self.session} tuned no function in this process, so see its `code`.")
         if self._kernel is None:
             self._kernel = self.request.loaded((self.state.proposal or {}).get("delivery"))
@@ -111,7 +112,10 @@ class Result:
             if not (proposal and self.state.applied):
                 raise UsageError(f"Session {self.session} is not applied.")
             if not proposal["changes"]:
-                raise UsageError("Apply only inserted a cell: delete that cell to undo it.")
+                delivered = proposal.get("delivery")
+                statement = delivered and unwrapping(proposal["code"], Delivery(**delivered))
+                after = f" If it has run, also run `{statement}`." if statement else ""
+                raise UsageError(f"Apply only inserted a cell: delete that cell to undo it.{after}")
             apply_changes([change.reversed() for change in self._changes(proposal)])
             self.log.log("undone")
 

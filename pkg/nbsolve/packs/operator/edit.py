@@ -90,3 +90,11 @@ def _wrapping(delivery: Delivery, variable: str) -> str:
     method = delivery.target.rpartition(".")[2]
     owner = variable.removesuffix(f".{method}")
     return f"{owner}.{method} = {delivery.decorator}(type({owner}).{method}).__get__({owner})"
+
+
+def unwrapping(cell: str, delivery: Delivery) -> str:
+    """The statement that undoes a cell from `insert` once it has run, or nothing if it wraps no variable."""
+    variable, wraps, _ = cell.rstrip().rpartition("\n")[2].partition(f" = {delivery.decorator}(")
+    if not wraps:
+        return ""
+    return f"del {variable}" if delivery.is_method else f"{variable} = {variable}.__wrapped__"

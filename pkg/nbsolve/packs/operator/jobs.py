@@ -55,7 +55,8 @@ def _study(job: Json) -> Json:
         return study | {"target": None, "contract": None, "refusal": _refusal(refusal)}
     target, notes = _target(job, program)
     backend, device = "c" if target == "cpu" else "triton", _device(target)
-    deliver("pass", entry, program, *example[:2], "cpu", example.keywords)  # refuses what no guard could tell
+    kind = "cpu" if target == "cpu" else "cuda"
+    deliver("pass", entry, program, *example[:2], kind, example.keywords)  # refuses what no guard could tell
     emitter = _emitter(backend)
     try:
         sources = {str(each): emitter.emit(program, each, entry) for each in emitter.schedules(program)}

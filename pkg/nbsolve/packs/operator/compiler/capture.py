@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from .decompose import WHILE_TRACING, decompose, first_line, mark_new_nodes
+from .effects import without_effects
 from .ir import Buffer
 from .lowering import lower
 from .naming import unique
@@ -47,10 +48,9 @@ def record(operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mappin
         rest = iter(arguments)
         given = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         swapped = {name: next(rest) for name in state}
-        with Watcher(captured, list(rest), home):
-            results, structure = pytree.tree_flatten(
-                call(operator, swapped, *pytree.tree_unflatten(given, layout))
-            )
+        passed = pytree.tree_unflatten(given, layout)
+        with without_effects((operator, passed), home), Watcher(captured, list(rest), home):
+            results, structure = pytree.tree_flatten(call(operator, swapped, *passed))
         if not results or not all(isinstance(result, torch.Tensor) for result in results):
             raise Unsupported("return", "the result must be a tensor or several", *home)
         return results
@@ -62,6 +62,8 @@ def record(operator: Callable[..., Any], inputs: Sequence[Any], keywords: Mappin
             break
         if len(tensors) > len(examples) + len(state):
             raise Unsupported("a captured tensor", "it is another tensor on each call", *home)
+    if trace(flat, tensors, home).code != traced.code:
+        raise Unsupported("the call", "it runs other ops each time, on the same inputs", *home)
     names = [*input_names(operator, inputs, keywords), *state, *captured_names(operator, captured)]
     return assemble(traced, unique(names), tensors, len(examples), structure)
 
@@ -120,21 +122,8 @@ def call(
     if not isinstance(operator, torch.nn.Module):
         return operator(*inputs, **keywords)
     after = dict(state)
-    attributes = [(vars(module), dict(vars(module))) for module in operator.modules()]
-    try:
-        result = torch.func.functional_call(operator, after, inputs, keywords)
-        rebound = [name for name in state if after[name] is not state[name]]
-        rebound += [
-            name
-            for now, before in attributes
-            for name, value in now.items()
-            if isinstance(value, FakeTensor) and value is not before.get(name)
-        ]
-    finally:  # no fake tensor may stay in the user's module
-        for now, before in attributes:
-            now.clear()
-            now.update(before)
-    if rebound:
+    result = torch.func.functional_call(operator, after, inputs, keywords)
+    if rebound := [name for name in state if after[name] is not state[name]]:
         reason = "a kernel can update a buffer in place, but cannot set an attribute"
         raise Unsupported(f"the assignment to {rebound[0]}", reason, *definition(operator))
     return result

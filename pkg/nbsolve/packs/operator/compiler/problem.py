@@ -18,7 +18,7 @@ class Problem:
     inputs: list[Any]
 
 
-def load_problem(path: Path | str, device: str = "meta") -> Problem:
+def load_problem(path: Path | str, device: str = "meta", with_inputs: bool = True) -> Problem:
     """Runs the file. On the meta device its tensors have no values, and take no memory."""
     if not Path(path).is_file():
         raise UsageError(f"{path} is not a file")
@@ -27,7 +27,8 @@ def load_problem(path: Path | str, device: str = "meta") -> Problem:
             names = runpy.run_path(str(path))
             if missing := [name for name in ("Model", "get_inputs", "get_init_inputs") if name not in names]:
                 raise UsageError(f"{path} does not define {' or '.join(missing)}")
-            return Problem(names["Model"](*names["get_init_inputs"]()), list(names["get_inputs"]()))
+            model = names["Model"](*names["get_init_inputs"]())
+            return Problem(model, list(names["get_inputs"]()) if with_inputs else [])
     except UsageError:
         raise
     except Exception as error:

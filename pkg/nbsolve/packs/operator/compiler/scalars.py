@@ -81,5 +81,5 @@ def masked(guards: tuple[Within, ...], body: Expr, otherwise: Operand) -> Expr:
 
 
 def lookup(value: Expr, size: int) -> Index:
-    """Where eager raises for an index out of range, a kernel cannot: it clamps, and so stays in bounds."""
+    """Clamps, to stay in bounds. The delivered guards send an index that is out of range to eager."""
     return Index.of(Lookup(apply("minimum", apply("maximum", value, 0), size - 1), size))

@@ -10,19 +10,35 @@ import json
 import keyword
 import math
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from functools import partial
+from itertools import pairwise
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nbsolve.errors import NbsolveError
+from nbsolve.packs.operator.compiler.effects import codes, is_library
 
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 _STORES = ("_parameters", "_buffers", "_modules")
+_CALLED = frozenset({"forward", "__call__"})
+_IMPLICIT = frozenset({"__getattr__", "__getitem__", "__iter__", "__len__", "__contains__", "__bool__"})
+# Libraries that read nothing outside the call. Tracing notices a draw from `random`.
+_SELF_CONTAINED = frozenset({
+    "torch", "numpy", "abc", "argparse", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses",
+    "enum", "functools", "inspect", "itertools", "logging", "math", "numbers", "operator", "random", "re",
+    "statistics", "string", "types", "typing", "warnings",
+})  # fmt: skip
+_READS_ANYTHING = frozenset({"open", "input", "eval", "exec", "globals", "__import__"})
+_SPELT_OUT = ("numpy", "numpy.dtypes", "torch._ops")
+_LARGEST_ARRAY = 1000
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 class Unguardable(NbsolveError):
@@ -30,12 +46,14 @@ class Unguardable(NbsolveError):
 
 
 class Guards:
-    def __init__(self, taken: Iterable[str]) -> None:
+    def __init__(self, taken: Iterable[str], root: object) -> None:
         self.reads: list[str] = []  # statements that give a local name to each tensor and object
         self.conditions: list[str] = []
         self.given: list[str] = []  # the name of each tensor in the example, in order
         self.found: dict[int, str] = {}  # the name of every other tensor or object, by id
-        self._taken = set(taken)
+        self.names: set[str] = set()  # all that the user's functions name
+        self.compares_identity = False
+        self._taken, self._root = set(taken), root
 
     def visit(self, path: str, value: Any, names: frozenset[str], given: bool = False) -> None:
         """Pins `value`, which the expression `path` gives. Of its attributes, only those in `names` matter."""
@@ -47,30 +65,107 @@ class Guards:
             self.conditions.append(f"same({path}, {text})")
         elif isinstance(value, tuple | list | dict):
             self._items(path, value, names, given)
-        elif isinstance(value, ModuleType) and _is_library(value.__name__):
-            return
+        elif isinstance(value, set | frozenset) and all(map(_literal, value)):
+            self.conditions.append(f"isinstance({path}, set | frozenset)")
+            self.conditions.append(f"sorted(map(repr, {path})) == {sorted(map(repr, value))}")
+        elif isinstance(value, ModuleType) and is_library(value.__name__):
+            _refuse_outside_state(value.__name__)
+            self.conditions.append(f'{path}.__name__ == "{value.__name__}"')
+        elif isinstance(value, FunctionType):
+            self._function(f"own({path})", own(value), names)
         elif id(value) in self.found:
             self.conditions.append(f"{path} is {self.found[id(value)]}")
         elif isinstance(value, Tensor):
             self.found[id(value)] = self._named(path)
+        elif isinstance(value, partial):
+            self._parts(path, value, names, "func", "args", "keywords")
+        elif inspect.ismethod(value):
+            self._parts(path, value, names, "__func__", "__self__")
+        elif isinstance(value, type) and not is_library(value.__module__):
+            self._class(path, value, names)
         elif inspect.isroutine(value) or isinstance(value, type):
-            self.conditions.append(f"{path}.__name__ == {_literal(value.__name__)}")
-            if isinstance(value, FunctionType) and not _is_library(value.__module__):
-                name = self.found[id(value)] = self._named(path)
-                self.surroundings(name, value, names)
+            self._routine(path, value, names)
+        elif type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+            if value.size > _LARGEST_ARRAY:
+                raise Unguardable(f"{path} is an array too large to compare at each call: make it a tensor.")
+            self.conditions.append(f"repr({path}.tolist()) == {repr(value.tolist())!r}")
         elif _is_value(value):
             self.conditions.append(f"repr({path}) == {repr(value)!r}")
-        else:
+        elif type(value).__module__ != "logging":
             self._object(path, value, names)
+        if isinstance(value, torch.device | str) and str(value).startswith(("cpu", "cuda")):
+            self.names.add("cuda")
 
-    def surroundings(self, path: str, function: FunctionType, names: frozenset[str]) -> None:
-        """Pins the globals and the closure that a function reads."""
-        names |= names_read(function)
-        for name in sorted(_globals_read(function.__code__) & function.__globals__.keys()):
-            self.visit(f'{path}.__globals__["{name}"]', function.__globals__[name], names)
+    def _parts(self, path: str, value: Any, names: frozenset[str], *parts: str) -> None:
+        for part in parts:
+            self.visit(f"{path}.{part}", getattr(value, part), names)
+
+    def _routine(self, path: str, value: Any, names: frozenset[str]) -> None:
+        """A library's function or class is known by its name. It may wrap, or be bound to, something of the user's."""
+        self.conditions.append(f"{path}.__name__ == {_literal(value.__name__)}")
+        if is_library(module := getattr(value, "__module__", None)):
+            _refuse_outside_state(module or "")
+            self.conditions.append(f'{path}.__module__ == "{module}"')
+        elif hasattr(value, "__wrapped__"):
+            self._parts(path, value, names, "__wrapped__")
+        if not isinstance(getattr(value, "__self__", None), ModuleType | type | None):
+            self._parts(path, value, names, "__self__")
+
+    def _function(self, path: str, function: FunctionType, names: frozenset[str]) -> None:
+        """Pins its code and defaults, and the globals, closure and attributes that it reads."""
+        if id(function) in self.found:
+            self.conditions.append(f"{path} is {self.found[id(function)]}")
+            return
+        if is_library(function.__globals__.get("__name__")):
+            self._routine(path, function, names)
+            return
+        path = self.found[id(function)] = self._named(path)
+        self.names |= names_read(function)
+        self.conditions.append(f"digest({path}.__code__) == {digest(function.__code__)}")
+        self._parts(path, function, names, *(one for one in _DEFAULTS if getattr(function, one)))
+        self._parts(path, function, names, *sorted(vars(function).keys() & {*names, "__wrapped__"}))
+        steps = [step for code in codes(function.__code__) for step in dis.get_instructions(code)]
+        self.compares_identity |= any(
+            step.opname == "IS_OP" and last.opname != "LOAD_CONST" for last, step in pairwise(steps)
+        )
+        for module in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+            _refuse_outside_state(module)
+        for name in sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"}):
+            if name in function.__globals__:
+                self.visit(f'{path}.__globals__["{name}"]', function.__globals__[name], names)
+            elif name in _READS_ANYTHING:
+                _refuse_outside_state(name)
         for place, cell in enumerate(function.__closure__ or ()):
             with suppress(ValueError):  # an empty cell
                 self.visit(f"{path}.__closure__[{place}].cell_contents", cell.cell_contents, names)
+
+    def _class(self, path: str, kind: type, names: frozenset[str]) -> None:
+        name = self.found[id(kind)] = self._named(path)
+        self.conditions.append(f'{name}.__name__ == "{kind.__name__}"')
+        made = () if issubclass(kind, nn.Module) else ("__init__", "__post_init__")
+        for attribute in sorted(self._methods(name, kind, names.union(made))):
+            found = inspect.getattr_static(kind, attribute, self)
+            if found is not self and _is_state(None, attribute, found):
+                self.visit(f"{name}.{attribute}", found, names)
+
+    def _methods(self, path: str, kind: type, names: frozenset[str]) -> frozenset[str]:
+        """Pins the user's methods that these names reach, overridden ones too. Adds the names that any reads."""
+        reached = set(names | _CALLED | (frozenset() if issubclass(kind, nn.Module) else _IMPLICIT))
+        pending = sorted(reached)
+        while pending:
+            name = pending.pop()
+            for depth, owner in enumerate(kind.__mro__):
+                member = None if owner is nn.Module else vars(owner).get(name)
+                part = next((part for part in ("fget", "__func__", "func") if hasattr(member, part)), "")
+                member = getattr(member, part, member)
+                if member is None or not isinstance(function := inspect.unwrap(member), FunctionType):
+                    continue
+                pending += sorted(names_read(function) - reached)
+                reached |= names_read(function)
+                if not is_library(function.__globals__.get("__name__")):
+                    where = f'{path}.__mro__[{depth}].__dict__["{name}"]' + f".{part}" * bool(part)
+                    self.visit(where, member, names)
+        return frozenset(reached)
 
     def _items(self, path: str, items: Any, names: frozenset[str], given: bool) -> None:
         if isinstance(items, dict):
@@ -85,26 +180,28 @@ class Guards:
             self.visit(f"{path}[{key}]", item, names, given)
 
     def _object(self, path: str, value: Any, names: frozenset[str]) -> None:
+        kind = type(value)
+        if not all(map(_shows_its_state, kind.__mro__)):
+            raise Unguardable(f"The code uses a {kind.__name__}, whose state no guard can see.")
         name = self.found[id(value)] = self._named(path)
-        self.conditions.append(f'type({name}).__name__ == "{type(value).__name__}"')
-        methods = _methods(type(value), names | {"forward", "__call__"})
-        names = names.union(*map(names_read, methods.values()))
-        stored: set[str] = set()
-        if isinstance(value, nn.Module):
-            stored = self._module(name, value, names, is_root=name == path and not self.reads)
+        self.conditions.append(f'type({name}).__name__ == "{kind.__name__}"')
+        asked, names = names, self._methods(f"type({name})", kind, names)
+        stored = self._module(name, value, names) if isinstance(value, nn.Module) else set()
         for attribute in sorted(names - stored):
             found = inspect.getattr_static(value, attribute, self)
             if inspect.ismemberdescriptor(found):
                 found = getattr(value, attribute, self)
-            if attribute in methods and not _is_library(methods[attribute].__module__):
-                self.surroundings(f"unwrap(type({name}).{attribute})", methods[attribute], names)
+            is_method = isinstance(inspect.getattr_static(kind, attribute, None), FunctionType)
+            if is_method and inherits(value, attribute):
+                if attribute in asked | _CALLED and not attribute.startswith("__"):
+                    self.conditions.append(f'inherits({name}, "{attribute}")')
             elif found is not self and _is_state(value, attribute, found):
                 self.visit(f"{name}.{attribute}", found, names)
 
-    def _module(self, name: str, module: nn.Module, names: frozenset[str], is_root: bool) -> set[str]:
+    def _module(self, name: str, module: nn.Module, names: frozenset[str]) -> set[str]:
         if module._forward_hooks or module._forward_pre_hooks:
             raise Unguardable(f"{type(module).__name__} has forward hooks, which a kernel would not call")
-        if not is_root:
+        if module is not self._root:  # whose hooks run around the decorated `forward`
             self.conditions.append(f"not ({name}._forward_hooks or {name}._forward_pre_hooks)")
         for store in _STORES:  # ten times quicker than by attribute
             members = getattr(module, store)
@@ -117,9 +214,8 @@ class Guards:
     def _named(self, path: str) -> str:
         if path.isidentifier():
             return path
-        stem = re.sub(
-            r"^(self|function)\b|\._(parameters|buffers|modules)|\.__\w+__|\.cell_contents", "", path
-        )
+        noise = r"^self\b|\b(own|type)\(|\._(parameters|buffers|modules)|\.__\w+__(\[\d+\])?|\.cell_contents"
+        stem = re.sub(noise, "", path)
         name = re.sub(r"\W+", "_", stem).strip("_")
         name = name if name.isidentifier() else f"layer{name}"
         while name in self._taken or keyword.iskeyword(name):
@@ -131,53 +227,60 @@ class Guards:
 
 def names_read(function: Callable[..., Any]) -> frozenset[str]:
     """Every name that the function might look up, on anything. Strings count, for `getattr`."""
-    words = (word for code in _codes(function.__code__) for word in (*code.co_names, *code.co_consts))
+    words = (word for code in codes(function.__code__) for word in (*code.co_names, *code.co_consts))
     return frozenset(word for word in words if isinstance(word, str) and word.isidentifier())
 
 
-def _globals_read(code: CodeType) -> set[str]:
-    steps = (step for each in _codes(code) for step in dis.get_instructions(each))
-    return {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+# The delivered text has its own copy of the next three, which must agree with these.
+def digest(code: CodeType) -> int:
+    constants = [
+        digest(one) if type(one) is CodeType else sorted(map(repr, one)) if type(one) is frozenset else one
+        for one in code.co_consts
+    ]
+    return zlib.crc32(repr((code.co_code, constants, code.co_names, code.co_varnames)).encode())
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
+def own(function: Any) -> Any:
+    """As it was before any kernel was applied."""
+    while hasattr(function, "tuned") and function.tuned is function:
+        function = function.__wrapped__
+    return function
 
 
-def _methods(kind: type, names: frozenset[str]) -> dict[str, FunctionType]:
-    """The methods that are reached from these names. Properties and overridden ones give their names only."""
-    methods: dict[str, FunctionType] = {}
-    pending = set(names)
-    while pending:
-        name = pending.pop()
-        owners = [base for base in kind.__mro__ if base is not nn.Module and name in vars(base)]
-        for depth, owner in enumerate(owners):
-            member = vars(owner)[name]
-            key = name if not depth and not isinstance(member, property) else f"{owner.__name__}.{name}"
-            member = getattr(member, "fget", None) or getattr(member, "__func__", member)
-            if key not in methods and isinstance(function := inspect.unwrap(member), FunctionType):
-                methods[key] = function
-                pending |= names_read(function)
-    return methods
+def inherits(owner: object, name: str) -> bool:
+    """Whether the method is still its class's. A kernel may have been applied to this one instance."""
+    if (method := getattr(owner, "__dict__", {}).get(name)) is None:
+        return True
+    is_bound = getattr(method, "__self__", None) is owner
+    return is_bound and own(method.__func__) is own(getattr(type(owner), name))
+
+
+def _refuse_outside_state(module: str) -> None:
+    if module.partition(".")[0].lstrip("_") not in _SELF_CONTAINED:
+        raise Unguardable(f"The code uses `{module}`, whose state no guard can see: pass the value in.")
+
+
+def _shows_its_state(kind: type) -> bool:
+    """A class that is written in C keeps its state out of any attribute."""
+    if kind in (object, SimpleNamespace, ModuleType) or kind.__module__ == "typing":
+        return True
+    is_python = kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+    package = kind.__module__.partition(".")[0]
+    is_hidden = package in ("pybind11_builtins", "random") or (
+        is_library(package) and package not in _SELF_CONTAINED
+    )
+    return is_python and not is_hidden
 
 
 def _is_state(owner: object, attribute: str, found: object) -> bool:
     is_code = attribute not in getattr(owner, "__dict__", ()) and hasattr(type(found), "__get__")
-    is_ours = attribute == "forward" and inspect.ismethod(found)  # a kernel applied to this one instance
-    return not (is_code or is_ours or attribute.startswith("__"))
-
-
-def _is_library(module: str | None) -> bool:
-    package = (module or "").partition(".")[0]
-    return package in ("torch", "numpy") or (package in sys.stdlib_module_names and package != "__main__")
+    return not (is_code or attribute.startswith("__"))
 
 
 def _is_value(value: object) -> bool:
-    kinds = enum.Enum | torch.device | torch.memory_format | slice | range | complex
-    return isinstance(value, kinds) or type(value).__module__ == "numpy"
+    ours = torch.device | torch.memory_format | torch.layout | torch.finfo | torch.iinfo
+    kinds = ours | enum.Enum | slice | range | complex | bytes
+    return isinstance(value, kinds) or value is ... or type(value).__module__ in _SPELT_OUT
 
 
 def _literal(value: object) -> str:

@@ -9,10 +9,12 @@ from textwrap import fill, indent
 from types import FunctionType
 from typing import Any
 
+from torch import nn
 from torch.utils._pytree import tree_unflatten
 
 from nbsolve.packs.operator.compiler import Program
-from nbsolve.packs.operator.delivery.guards import Guards, Unguardable, names_read
+from nbsolve.packs.operator.delivery.guards import Guards, Unguardable, inherits
+from nbsolve.packs.operator.delivery.memory import Code, index_checks, returned
 from nbsolve.packs.operator.edit import Delivery
 
 _TEMPLATE = '''\
@@ -22,8 +24,9 @@ def {decorator}(original):
     That includes whenever a gradient is needed. Tune again after editing the original.
     """
     import warnings
-    from functools import wraps
-    from inspect import unwrap
+    from functools import cache, wraps
+    from inspect import iscode, unwrap
+    from zlib import crc32
 
     import torch
 
@@ -45,6 +48,33 @@ def {decorator}(original):
 
     def same(value, known):
         return type(value) is type(known) and value == known
+
+    @cache
+    def digest(code):
+        constants = [
+            digest(one) if iscode(one) else sorted(map(repr, one)) if type(one) is frozenset else one
+            for one in code.co_consts
+        ]
+        return crc32(repr((code.co_code, constants, code.co_names, code.co_varnames)).encode())
+
+    def own(function):
+        while hasattr(function, "tuned") and function.tuned is function:
+            function = function.__wrapped__
+        return function
+
+    def inherits(owner, name):
+        method = getattr(owner, "__dict__", {{}}).get(name)
+        return method is None or (
+            method.__self__ is owner and own(method.__func__) is own(getattr(type(owner), name))
+        )
+
+    def within(index, low, size):
+        least, most = torch.aminmax(index)
+        return low <= least.item() and most.item() < size
+
+    def apart(written, others):
+        places = [tensor.untyped_storage().data_ptr() for tensor in (*written, *others)]
+        return all(places.count(place) == 1 for place in places[: len(written)])
 
     def transformed():
         return (
@@ -82,7 +112,8 @@ def {decorator}(original):
     def guarded({parameters}):
         return kernel_or_original({passed})
 
-{defaults}    return guarded
+{defaults}    guarded.tuned = guarded
+    return guarded
 '''
 _DEFAULTS = (
     "    guarded.__defaults__, guarded.__kwdefaults__ = function.__defaults__, function.__kwdefaults__\n"
@@ -106,6 +137,7 @@ _OWN_NAMES = frozenset(
         "outputs",
     }
     | {"proved", "repr", "same", "torch", "transformed", "tuple", "type", "unwrap", "usable", "warnings"}
+    | {"apart", "digest", "frozenset", "id", "inherits", "map", "own", "set", "sorted", "within"}
 )
 _ANY = inspect.Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
@@ -122,11 +154,13 @@ def deliver(
     keywords: Mapping[str, Any] = {},
 ) -> Delivery:
     """`text` defines the kernel `entry`, for `device` ("cpu" or "cuda") and the program of `operator(*inputs)`."""
+    if isinstance(operator, nn.Module):
+        _refuse_other_entries(operator)
     original, receiver = unbound(operator)
     function = inspect.unwrap(original)
     signature = inspect.signature(function) if isinstance(function, FunctionType) else _ANY
     names = {name: f"{name}_" if name in _OWN_NAMES else name for name in signature.parameters}
-    guards = _guards(function, signature.bind(*receiver, *inputs, **keywords), names, len(receiver))
+    guards = _guards(original, signature.bind(*receiver, *inputs, **keywords), names, receiver)
     tensors = [*guards.given, *(guards.found.get(id(one), "") for one in program.tensors[program.inputs :])]
     if len(tensors) != len(program.arguments) or not all(tensors):
         raise Unguardable("The code uses a tensor that is not among its arguments, attributes or globals.")
@@ -134,7 +168,13 @@ def deliver(
         f"fits({name}, {one.shape}, {one.strides}, {one.dtype})"
         for name, one in zip(tensors, program.arguments, strict=True)
     ]
-    conditions = [*fits, *guards.conditions, *_apart(tensors, program)]
+    conditions = [
+        *fits,
+        *guards.conditions,
+        *_as_traced(guards, tensors, device),
+        *_apart(tensors, program),
+        *index_checks(program, tensors, device),
+    ]
     target = getattr(function, "__qualname__", type(function).__name__)
     label = type(receiver[0]).__name__ if receiver else getattr(function, "__name__", target)
     decorator = "tuned_" + re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", label).strip("_").lower()
@@ -166,16 +206,48 @@ def unbound(operator: Any) -> tuple[Any, tuple[Any, ...]]:
     return (method.__func__, (method.__self__,)) if inspect.ismethod(method) else (operator, ())
 
 
-def _guards(function: Any, bound: inspect.BoundArguments, names: dict[str, str], receivers: int) -> Guards:
-    guards = Guards({*_OWN_NAMES, *names.values()})
-    read = names_read(function) if isinstance(function, FunctionType) else frozenset[str]()
-    passed = list(bound.arguments)[receivers:]
+def _refuse_other_entries(module: nn.Module) -> None:
+    """The trace is of the whole call, and the kernel takes the place of the class's `forward`."""
+    name = type(module).__name__
+    if type(module).__call__ is not nn.Module.__call__:
+        raise Unguardable(f"{name} overrides __call__: tune its `forward`, or a function that calls it.")
+    if not inherits(module, "forward"):
+        raise Unguardable(f"This {name}'s `forward` was replaced: tune a function that calls it.")
+
+
+def _guards(
+    original: Any, bound: inspect.BoundArguments, names: dict[str, str], receiver: tuple[Any, ...]
+) -> Guards:
+    passed = list(bound.arguments)[len(receiver) :]
     bound.apply_defaults()
-    for parameter, value in bound.arguments.items():
-        guards.visit(names[parameter], value, read, given=parameter in passed)
-    if isinstance(function, FunctionType):
-        guards.surroundings("function", function, read)
-    return guards
+    read = frozenset[str]()
+    while True:  # any function may be handed any object, so each object is searched for the names of all
+        guards = Guards({*_OWN_NAMES, *names.values()}, *receiver or [None])
+        for parameter, value in bound.arguments.items():
+            guards.visit(names[parameter], value, read, given=parameter in passed)
+        guards.visit("original", original, read)
+        if guards.names <= read:
+            return guards
+        read |= guards.names
+
+
+def _as_traced(guards: Guards, tensors: Sequence[str], device: str) -> list[str]:
+    """A trace runs on distinct CPU tensors, without gradients. That matters to code that asks."""
+    named = guards.names
+    asks_device = named & {"is_cuda", "is_cpu", "get_device"} or (
+        "device" in named and named & {"type", "cuda", "cpu", "str"}
+    )
+    if asks_device and device != "cpu":
+        raise Unguardable("The code asks which device it is on, and is traced on the CPU: remove that test.")
+    if "one_hot" in named:  # its trace is a comparison, with no index left to check
+        raise Unguardable("A kernel cannot check the labels of one_hot: compare them with an arange.")
+    modes = sorted(named & {"is_grad_enabled", "is_inference_mode_enabled"})
+    distinct = f"len(set(map(id, [{', '.join(tensors)}]))) == {len(tensors)}"
+    return [
+        *(f"not torch.{mode}()" for mode in modes),
+        *(f"not {name}.requires_grad" for name in tensors if "requires_grad" in named),
+        *[distinct] * guards.compares_identity,
+    ]
 
 
 def _forwarded(parameter: Parameter, name: str) -> str:
@@ -188,22 +260,19 @@ def _forwarded(parameter: Parameter, name: str) -> str:
 
 
 def _apart(tensors: Sequence[str], program: Program) -> list[str]:
-    """An input that is updated in place must not be another one too."""
-    memory = [f"{name}.untyped_storage().data_ptr()" for name in tensors[: program.inputs]]
-    written = [place for place in program.mutated if place < program.inputs]
-    return [f"{memory[at]} != {other}" for at in written for place, other in enumerate(memory) if place != at]
-
-
-class _Code(str):
-    __repr__ = str.__str__
+    """A tensor that is updated in place must share its memory with no other."""
+    written = [tensors[place] for place in program.mutated]
+    others = [name for place, name in enumerate(tensors) if place not in program.mutated]
+    return [f"apart([{', '.join(written)}], [{', '.join(others)}])"] if written else []
 
 
 def _call(tensors: Sequence[str], program: Program, function: Any) -> list[str]:
     listed, count = ", ".join(tensors), len(program.outputs)
     call = f"kernel({listed})" if len(listed) < 70 else f"kernel(\n{indent(fill(listed, 80), ' ' * 4)},\n)"
-    leaves = [_Code("outputs" if count == 1 else f"outputs[{place}]") for place in range(count)]
+    leaves = returned(program, tensors)
     result = _spelt(tree_unflatten(leaves, program.structure), getattr(function, "__globals__", {}))
-    if not program.mutated and result in ("outputs", repr(tuple(leaves)) if count > 1 else ""):
+    as_given = "outputs" if count == 1 else f"({', '.join(f'outputs[{place}]' for place in range(count))})"
+    if not program.mutated and result == as_given:
         return [f"return {call}"]
     # Autograd must learn of a write that it did not see, or it would use a stale saved tensor.
     notices = [f"torch.autograd.graph.increment_version({tensors[place]})" for place in program.mutated]
@@ -212,12 +281,12 @@ def _call(tensors: Sequence[str], program: Program, function: Any) -> list[str]:
 
 def _spelt(result: Any, scope: dict[str, Any]) -> str:
     kind = type(result)
-    if kind is _Code:
+    if kind is Code:
         return str(result)
     if isinstance(result, dict):
-        items = repr({key: _Code(_spelt(item, scope)) for key, item in result.items()})
+        items = repr({key: Code(_spelt(item, scope)) for key, item in result.items()})
     else:
-        items = repr((list if kind is list else tuple)(_Code(_spelt(item, scope)) for item in result))
+        items = repr((list if kind is list else tuple)(Code(_spelt(item, scope)) for item in result))
     if kind in (tuple, list, dict):
         return items
     if kind.__module__ == "torch.return_types":

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
@@ -87,12 +88,34 @@ class Request:
 
     def loaded(self, delivered: Json | None) -> Callable[..., Any]:
         """The operator behind this kernel's guards, or just the operator."""
-        assert self.operator is not None
+        if self.operator is None:
+            return self._loaded_when_called(delivered)
         if not delivered:
             return self.operator
         from nbsolve.packs.operator import delivery
 
         return delivery.load(delivery.Delivery(**delivered), self.operator)
+
+    def _loaded_when_called(self, delivered: Json | None) -> Callable[..., Any]:
+        """A file runs in this process only once the user calls it. Its model goes where the inputs are."""
+
+        @cache
+        def on(device: str) -> Callable[..., Any]:
+            from nbsolve.packs.operator.compiler import load_problem
+
+            assert self.file
+            sys.path.insert(0, folder := str(self.file.parent))
+            try:
+                model = load_problem(self.file, device, with_inputs=False).model
+            finally:
+                sys.path.remove(folder)
+            return Request(model).loaded(delivered)
+
+        def call(*inputs: Any, **keywords: Any) -> Any:
+            devices = Request(inputs=inputs, keywords=keywords).devices
+            return on(min(devices - {"cpu"}, default="cpu"))(*inputs, **keywords)
+
+        return call
 
 
 def missing(backend: str) -> str | None:
