@@ -55,7 +55,7 @@ def test_figures_files_and_seeds_of_a_half_run_cell(kernel):
     assert kernel.solve()["remainder"] == "plt.plot([1, 2])\nplt.title('x')"
     kernel.run("with open('a.txt') as f:\n    text = f.read().stirp()")
     assert (kernel.solve()["status"], kernel.solve()["repeats"]) == ("runs", [])
-    kernel.run("np.random.seed(3)\nx = np.random.radnint(1000)\nnp.testing.assert_equal(x, 874)")
+    kernel.run("np.random.seed(3)\nx = np.random.randint(1000) + np.int(0)\nnp.testing.assert_equal(x, 874)")
     assert kernel.solve()["status"] == "verified"
 
 
@@ -189,6 +189,11 @@ def test_data_beside_the_notebook_is_readable_and_data_elsewhere_needs_a_yes(ker
     assert kernel.solve()["status"] == "needs_input"
     assert kernel.solve("%nbsolve answer yes")["status"] == "runs"
     assert kernel.solve("%solve --read ../data")["status"] == "runs"
+    (kernel.folder.parent / "data" / "shared.py").write_text("K = 2\n")
+    kernel.run("import sys\nsys.path.append('../data')\nimport shared")
+    kernel.run("n = math.sqrt(shared.K)")
+    assert kernel.solve()["status"] == "needs_input"
+    assert kernel.solve("%nbsolve answer yes")["status"] == "runs"
     kernel.run("n = pd.read_cvs('.env')")
     result = kernel.solve()
     assert (result["status"], result["question"]) == ("unverified", None)

@@ -65,10 +65,9 @@ class CellRuns(Check):
         trial = trials.job("cell", edits, seconds, **order)
         if (report := trial.report) is None:
             return evidence.unfinished(trial)
-        if "unloadable" in report:
-            return Verdict(
-                "could not run", f"The variables cannot be rebuilt in the sandbox: {report['unloadable']}"
-            )
+        if cause := report.get("unloadable"):
+            unusable = Verdict("could not run", f"The variables cannot be rebuilt in the sandbox: {cause}")
+            return denial(trials, cause) or unusable
         paths = list(self._paths([statements(source)[index] for index in order["indexes"]]))
         if "failures" in report:
             return evidence.failed(trials, edits, report, named=paths)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -39,7 +40,12 @@ def denial(trials: Trials, messages: str, named: Iterable[str] = ()) -> Verdict 
         )
     lines = [line for line in messages.splitlines() if _MISSING.search(line) or _REFUSED.search(line)]
     mentioned = {"".join(match): line for line in lines for match in _PATH.findall(line)}
-    for text in [*mentioned, *named]:
+    # The kernel may have imported it from a folder that the user added to `sys.path`.
+    modules = (
+        sys.modules.get(name) for name in re.findall(r"No module named '(\w+)", messages) if trials.task.cell
+    )
+    origins = [os.path.dirname(file) for module in modules if (file := getattr(module, "__file__", None))]
+    for text in [*mentioned, *origins, *named]:
         path = _existing(trials, text)
         if path and not trials.policy.view.shows(path):
             if is_secret(path) or path in trials.workspace.hidden:

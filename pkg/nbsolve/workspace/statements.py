@@ -40,6 +40,11 @@ class Statement:
         return any(assertion(node) for node in _executed(self.node))
 
     @property
+    def is_random(self) -> bool:
+        names = (getattr(node, "attr", getattr(node, "id", "")) for node in _executed(self.node))
+        return any("rand" in name or "seed" in name for name in names)
+
+    @property
     def draws(self) -> bool:
         methods = (node.attr for node in _executed(self.node) if isinstance(node, ast.Attribute))
         return not isinstance(self.node, _SCOPES) and bool(
@@ -117,6 +122,9 @@ def remainder(original: str, failed_at: tuple[int, int], corrected: str) -> Rema
 
     # A notebook closes its figures when a cell ends, even by an error, so they are drawn again.
     done = {after: before for after, before in done.items() if not new[after].draws}
+    # The failing statement may have drawn random numbers, so the cell's own seed is set again.
+    if rest and rest[0].is_random and any(s.is_random and "seed" in s.key for s in ran):
+        done = {after: before for after, before in done.items() if not new[after].is_random}
     # A stale variable holds something that the corrected cell would not have put there by then.
     undone = _union(s.writes for s in dropped if not s.is_import)
     stale = undone | _union(s.changes for s in begun)
