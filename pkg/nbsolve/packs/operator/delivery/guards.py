@@ -209,7 +209,7 @@ class Guards:
                 self.conditions.append(f"len({name}.{store}) == {len(members)}")
             for key, member in members.items():
                 self.visit(f'{name}.{store}["{key}"]', member, names)
-        return set(_STORES)
+        return {*_STORES, "_flat_weight_refs"}  # a recurrent layer's weak references to its parameters
 
     def _named(self, path: str) -> str:
         if path.isidentifier():
