@@ -9,7 +9,7 @@ from typing import Any
 
 from nbsolve import config
 from nbsolve.agent.meter import measure
-from nbsolve.agent.prompts import is_small, opening, single_target
+from nbsolve.agent.prompts import failure_of, is_small, opening, single_target
 from nbsolve.checks import CellGuards, CellRuns, Check, Hidden, Imports, named_python
 from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
@@ -20,7 +20,6 @@ from nbsolve.sandbox import Python, Sandbox, detect, is_secret
 from nbsolve.strategies.search import Source
 from nbsolve.task import Cell, Task
 from nbsolve.tools import Tool
-from nbsolve.trial.failure import describe
 from nbsolve.views import plan_text
 from nbsolve.workspace import Workspace, is_home
 
@@ -128,7 +127,7 @@ def prepare(
     if task.budget.calls is None:
         task = replace(task, budget=replace(task.budget, calls=_LOOP_CALLS if tools else _SHORT_PATH_CALLS))
     guidance = "\n".join(pack.guidance for pack in packs if pack.guidance)
-    failure = describe(cell.error, {cell.filename: "<cell>"}) if cell and cell.error else ""
+    failure = failure_of(cell)
     first = opening(task, space, model, tools, guidance, {}, failure)
     kind, reasons = route(task.goal, cell.source if cell else _code(space))
     capabilities = _capabilities(task, checks, model, tools, kind, packs)

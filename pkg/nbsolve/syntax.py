@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 
 MAGIC = "__magic__"  # the function that stands in for a line of IPython syntax
 
@@ -32,7 +33,14 @@ def as_python(source: str) -> str:
 
 def parse(source: str) -> ast.Module:
     """The syntax tree of a cell or a file. Raises SyntaxError."""
+    with suppress(SyntaxError):  # plain Python needs no masking, and so only one parse
+        return ast.parse(source)
     return ast.parse(as_python(source))
+
+
+def first_line(node: ast.stmt) -> int:
+    """Where a statement starts, with its decorators."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
 def _masked(line: str) -> str:

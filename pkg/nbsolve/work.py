@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
-from nbsolve.agent.prompts import opening
+from nbsolve.agent.prompts import failure_of, opening
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Trials
 from nbsolve.errors import Cancelled, NbsolveError, OutOfBudget
@@ -18,8 +18,6 @@ from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
 from nbsolve.strategies.search import search
 from nbsolve.strategies.sources import furthest
-from nbsolve.task import CELL
-from nbsolve.trial.failure import describe
 
 _NO_SANDBOX = (
     "There is no sandbox here, so trials could use all of your files and the network. Run them anyway?"
@@ -73,8 +71,7 @@ def _carry(run: Run, prepared: Prepared) -> Ending:
 
 def _answer(run: Run) -> Ending:
     assert run.model
-    cell = run.task.cell
-    failure = describe(cell.error, {cell.filename: CELL}) if cell and cell.error else ""
+    failure = failure_of(run.task.cell)
     first = opening(run.task, run.workspace, run.model, run.tools, run.guidance, {}, failure)
     run.mark("model", "activated")
     text = Conversation(run, Meter(run, run.model), first, run.tools, {}).until_reply().strip()

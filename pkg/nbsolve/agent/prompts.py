@@ -12,6 +12,7 @@ from nbsolve.errors import ToolError
 from nbsolve.models import Message, Model, Request
 from nbsolve.task import CELL, Cell, Edits, Task
 from nbsolve.tools import Tool
+from nbsolve.trial.failure import describe
 from nbsolve.trial.values import data_in, meant_by, schema
 from nbsolve.workspace import Workspace
 
@@ -87,6 +88,11 @@ def lone_module(workspace: Workspace) -> str | None:
 def is_small(model: Model | None) -> bool:
     """Whether it runs on this machine and is best used by sampling, not by conversation."""
     return bool(model and model.record.continues)
+
+
+def failure_of(cell: Cell | None) -> str:
+    """How the cell failed in the kernel, for a prompt that is made before any check has run."""
+    return describe(cell.error, {cell.filename: CELL}) if cell and cell.error else ""
 
 
 def opening(

@@ -18,7 +18,7 @@ from nbsolve.strategies.choice import readings_of
 from nbsolve.strategies.drafts import draft_request, with_function
 from nbsolve.strategies.grafts import functions_of, readings
 from nbsolve.strategies.mutations import mutants
-from nbsolve.syntax import parse
+from nbsolve.syntax import first_line, parse
 from nbsolve.task import Candidate, Edits
 
 Batches = Iterator[Iterable[Candidate]]
@@ -129,9 +129,8 @@ def _suspects(run: Run) -> list[tuple[str, str]]:
     for path, line in verdict.suspects if check.behavioural else ():
         with suppress(SyntaxError, ToolError):
             for name, node in functions_of(parse(run.workspace.read(path, {}))).items():
-                first = min(part.lineno for part in (node, *node.decorator_list))
                 tests = name.startswith(("test", "check")) and ast.Assert in map(type, node.body)
-                if first <= line <= (node.end_lineno or line) and not tests:
+                if first_line(node) <= line <= (node.end_lineno or line) and not tests:
                     found.append((path, name))
     named = set(re.findall(r"\w+", run.task.goal))
     return sorted(dict.fromkeys(found), key=lambda suspect: suspect[1].rpartition(".")[2] not in named)

@@ -6,7 +6,7 @@ import symtable
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nbsolve.syntax import lines_of, parse
+from nbsolve.syntax import first_line, lines_of, parse
 
 _MUTATORS = {
     "add", "append", "appendleft", "backward", "discard", "execute", "executemany", "extend", "insert",
@@ -53,7 +53,7 @@ class Statement:
 
     @property
     def first_line(self) -> int:
-        return min(node.lineno for node in (self.node, *getattr(self.node, "decorator_list", ())))
+        return first_line(self.node)
 
     @property
     def last_line(self) -> int:

@@ -9,7 +9,7 @@ from nbsolve.strategies.drafts import with_function
 from nbsolve.strategies.drafts.parts import body_of, bound_by
 from nbsolve.strategies.grafts.lines import into_text, is_diff, patched
 from nbsolve.strategies.mutations.site import Definition, Function, definitions
-from nbsolve.syntax import lines_of, parse
+from nbsolve.syntax import first_line, lines_of, parse
 
 _Import = ast.Import | ast.ImportFrom
 _Named = Definition | ast.Assign | ast.AnnAssign
@@ -97,10 +97,10 @@ def _placed(source: str, code: str, owner: str, node: ast.stmt, module: ast.Modu
         if keeps_decorators and (text := with_function(source, owner + node.name, _text(code, node))):
             return text
     lines = lines_of(source)
-    margin = re.sub(r"\S.*", "", lines[_first(scope.body[0]) - 1], flags=re.DOTALL) if scope.body else ""
+    margin = re.sub(r"\S.*", "", lines[first_line(scope.body[0]) - 1], flags=re.DOTALL) if scope.body else ""
     text = indent(_text(code, node), margin)
     if old:
-        return "".join([*lines[: _first(old) - 1], text, *lines[old.end_lineno or 0 :]])
+        return "".join([*lines[: first_line(old) - 1], text, *lines[old.end_lineno or 0 :]])
     at = _place_for(node, scope)
     gap = "" if not isinstance(node, Definition) else "\n" if owner else "\n\n"
     return "".join([*lines[:at], gap * bool(at) + text + gap * (not at and bool(lines)), *lines[at:]])
@@ -116,7 +116,7 @@ def _place_for(node: ast.stmt, scope: _Scope) -> int:
             break
         if isinstance(each, earlier):
             at = each.end_lineno or at
-    return at or (_first(scope.body[0]) - 1 if scope.body else 0)
+    return at or (first_line(scope.body[0]) - 1 if scope.body else 0)
 
 
 def _same_target(old: ast.stmt, new: ast.stmt) -> bool:
@@ -156,12 +156,8 @@ def _decorators(node: ast.stmt) -> list[str]:
     return [ast.unparse(decorator) for decorator in getattr(node, "decorator_list", ())]
 
 
-def _first(node: ast.stmt) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-
-
 def _text(code: str, node: ast.stmt) -> str:
-    return dedent("".join(lines_of(code)[_first(node) - 1 : node.end_lineno]))
+    return dedent("".join(lines_of(code)[first_line(node) - 1 : node.end_lineno]))
 
 
 def _tree(code: str) -> ast.Module | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from nbsolve.errors import UsageError
-from nbsolve.syntax import lines_of, parse
+from nbsolve.syntax import first_line, lines_of, parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
@@ -65,8 +65,7 @@ class Site:
 
     def line_span(self, node: ast.stmt) -> tuple[int, int]:
         """The statement's whole lines, with its decorators."""
-        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-        return self.line_starts[first - 1], self.line_starts[node.end_lineno or node.lineno]
+        return self.line_starts[first_line(node) - 1], self.line_starts[node.end_lineno or node.lineno]
 
     def text(self, node: Located) -> str:
         start, end = self.span(node)
