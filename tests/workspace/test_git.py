@@ -3,9 +3,11 @@ import subprocess
 import pytest
 
 import nbsolve
+from nbsolve.changes import Change
 from nbsolve.checks import Check, Verdict
 from nbsolve.packs import Pack
 from nbsolve.task import Candidate
+from nbsolve.workspace.git import dirty_notes, record
 
 
 class Changed(Check):
@@ -111,3 +113,69 @@ def test_no_commit_holds_what_the_user_would_not_commit(root, git, project, file
         True,
         "",
     )
+
+
+SUBMODULE = (
+    "git init -q ../lib && git -C ../lib commit -q --allow-empty -m lib && "
+    "git -c protocol.file.allow=always submodule -q add ../lib src/lib && git commit -qm sub"
+)
+WITH_CRLF = r"printf 'old\r\nsame\r\n' > src/a.sh && git commit -qam crlf"
+
+
+def recorded(root, how, setup, name="src/a.sh"):
+    """What is said of a change to one line of a file, after these commands."""
+    identity = 'git() { command git -c user.name=U -c user.email=u@example.com "$@"; }'
+    subprocess.run(f"{identity}; {setup}", shell=True, cwd=root, check=True, capture_output=True)
+    path = (root / name).resolve()
+    before = path.read_bytes() if path.exists() else None
+    path.write_bytes(after := (before or b"old\n").replace(b"old", b"new"))
+    workspace = path.parent if name.startswith("..") else root
+    return record(how, workspace, [Change(path, before, after)], "id", "A fix")
+
+
+@pytest.mark.parametrize("how", ["commit", "checkpoint"])
+@pytest.mark.parametrize(
+    ("setup", "name"),
+    [
+        ("git checkout -q --detach", "src/a.sh"),
+        ("git worktree add -q ../other", "../other/src/a.sh"),
+        ("git sparse-checkout set --sparse-index src", "src/a.sh"),
+        (SUBMODULE, "src/a.sh"),
+        ("git config core.autocrlf true && rm src/a.sh && git checkout -q .", "src/a.sh"),
+        ("git config core.autocrlf true && git config core.safecrlf true", "src/a.sh"),
+        (f"{WITH_CRLF} && git config core.autocrlf true", "src/a.sh"),
+        (f"{WITH_CRLF} && echo '* text=auto' > .gitattributes", "src/a.sh"),
+        ("git config user.email me@example.com && git config user.useConfigOnly true", "src/a.sh"),
+    ],
+)
+def test_only_the_changed_line_differs_from_head(root, git, how, setup, name):
+    assert "nbsolve/id" in recorded(root, how, setup, name)
+    assert git("diff", "--numstat", "--summary", "HEAD", "nbsolve/id") == "1\t1\tsrc/a.sh\n"
+
+
+@pytest.mark.parametrize("how", ["commit", "checkpoint"])
+@pytest.mark.parametrize(
+    ("setup", "name", "cause"),
+    [
+        (SUBMODULE, "src/lib/new.py", "src/lib is a repository of its own"),
+        ("echo local.py > .gitignore", "local.py", "git ignores local.py."),
+    ],
+)
+def test_nothing_is_recorded_that_is_not_this_repositorys(root, git, how, setup, name, cause):
+    assert cause in recorded(root, how, setup, name)
+    assert "nbsolve" not in git("for-each-ref")
+
+
+def test_a_commit_says_what_the_checks_saw_and_it_lacks(root, git):
+    assert "lacks your uncommitted changes (top)" in recorded(root, "commit", "echo 2 > top")
+
+
+def test_a_checkpoint_drops_what_is_no_longer_a_file(root, git):
+    recorded(root, "checkpoint", "mv src lib && ln -s lib src && rm top && mkdir top", "new.py")
+    assert git("ls-tree", "-r", "--name-only", "nbsolve/id") == "new.py\n"
+
+
+def test_a_filtered_file_that_git_finds_clean_is_not_called_dirty(root, git, project):
+    git("config", "filter.strip.clean", "head -n 1")
+    project({".git/info/attributes": "top filter=strip\n", "top": "1\nan output\n"})
+    assert (git("diff"), dirty_notes(root)) == ("", [])

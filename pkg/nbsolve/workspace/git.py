@@ -4,6 +4,7 @@ A repository's settings can name programs: hooks, a file monitor, filters, a sig
 """
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,7 +18,13 @@ from nbsolve.sandbox import is_secret
 
 _NOTICE_SECONDS, _RECORD_SECONDS = 2, 60
 _MAX_NAMED = 3
-_SETTINGS = {"core.hooksPath": os.devnull, "core.fsmonitor": "", "core.splitIndex": "false"}
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "",
+    "core.splitIndex": "false",
+    "core.safecrlf": "false",  # a file's line ends are as the user had them
+}
+_STAND_IN = {"user.name": "nbsolve", "user.email": "nbsolve@localhost"}
 _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "none",  # a partial clone would fetch what it lacks
     "GIT_OPTIONAL_LOCKS": "0",  # `status` would refresh the index
@@ -73,11 +80,13 @@ class _Repository:
             if "=" in driver:
                 raise _Refusal(f"{driver} cannot be turned off.")
             self._settings |= {f"{driver}.{key}": "" for key in ("clean", "smudge", "process", "required")}
-        if "user.email" not in keys:
-            self._settings |= {"user.name": "nbsolve", "user.email": "nbsolve@localhost"}
+        self._settings |= {key: value for key, value in _STAND_IN.items() if key not in keys}
 
     def uncommitted(self, under: Path, untracked: str) -> list[str]:
-        """Submodules are not entered, since each has settings of its own."""
+        """Submodules are not entered, since each has settings of its own.
+
+        Files with a filter are left out: unfiltered, one that was only touched would look changed.
+        """
         options = (
             "--porcelain",
             "-z",
@@ -85,29 +94,38 @@ class _Repository:
             "--ignore-submodules=all",
             f"--untracked-files={untracked}",
         )
-        return [line[3:] for line in self._git("status", *options, "--", str(under)).split("\0") if line]
+        names = [line[3:] for line in self._git("status", *options, "--", str(under)).split("\0") if line]
+        filtered = self._filtered(names) if names else ()
+        return [name for name in names if name not in filtered]
 
     def commit(self, changes: Sequence[Change], session: str, message: str) -> str:
         """On a branch of its own: if HEAD moved, the user's index would hold the fix's reversal."""
         head, (before, after) = self._head(), self._sides(changes)
         if self._tree(head, before) != self._tree(head, {}):
             raise _Refusal("the fix changes a file with uncommitted work, which would be committed with it.")
+        others = self._others(after)
         commit = self._commit(self._tree(head, after), head, message)
         branch = self._new_ref(f"refs/heads/nbsolve/{session}", commit).removeprefix("refs/heads/")
-        return (
+        told = (
             f"The fix is committed on the git branch `{branch}`. Your own branch and index are as they were."
+        )
+        return told + f" It lacks your uncommitted changes ({listed(others)}), which the checks saw." * bool(
+            others
         )
 
     def checkpoint(self, changes: Sequence[Change], session: str, message: str) -> str:
         """Two commits on no branch: the tracked files as they were before, and as they are after."""
         head, (before, after) = self._head(), self._sides(changes)
-        dirty = set(self.uncommitted(self._top, untracked="no"))
-        others = {name for name in dirty - self._filtered(dirty) if not is_secret(Path(name))} - after.keys()
+        others = [name for name in self._others(after) if not is_secret(Path(name))]
         start = self._commit(self._tree(head, before, others), head, f"Before: {message}")
         ref = self._new_ref(
             f"refs/nbsolve/{session}", self._commit(self._tree(head, after, others), start, message)
         )
         return f"The git checkpoint `{ref}` has the files after the fix, and its parent has them before."
+
+    def _others(self, fixed: Collection[str]) -> list[str]:
+        """The tracked files with uncommitted work, but for the fix's own."""
+        return [name for name in self.uncommitted(self._top, untracked="no") if name not in fixed]
 
     def _new_ref(self, name: str, commit: str) -> str:
         """An earlier Apply's is never moved: the user may have built on it."""
@@ -120,6 +138,13 @@ class _Repository:
 
     def _sides(self, changes: Sequence[Change]) -> tuple[dict[str, bytes | None], dict[str, bytes | None]]:
         named = {change.path.relative_to(self._top).as_posix(): change for change in changes}
+        for name in named:  # in this repository's tree, such a file would take the submodule's place
+            if inner := [each for each in Path(name).parents[:-1] if (self._top / each / ".git").exists()]:
+                raise _Refusal(f"{inner[0].as_posix()} is a repository of its own: give it as --workspace.")
+        if ignored := self._git(
+            "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *named
+        ):
+            raise _Refusal("git ignores {}.".format(*ignored.split("\0")))
         if filtered := self._filtered(named):  # as for encryption, or for stripping a notebook's outputs
             raise _Refusal(f"{min(filtered)} has a filter, and nbsolve runs none.")
         return {name: each.before for name, each in named.items()}, {
@@ -139,17 +164,21 @@ class _Repository:
         with tempfile.TemporaryDirectory() as folder:
             index = Path(folder, "index")
             self._git("read-tree", base or "--empty", index=index)
-            files = [name for name in from_disk if not (self._top / name).is_dir()]
+            files = [name for name in from_disk if _can_be_file(self._top / name)]
+            gone = dict.fromkeys(set(from_disk) - set(files))
             update = ("update-index", "--add", "--remove", "--replace", "-z")
             self._git(*update, "--stdin", given=_terminated(files), index=index)
-            entries = [self._entry(name, content, index) for name, content in contents.items()]
+            entries = [self._entry(name, content, index) for name, content in {**gone, **contents}.items()]
             self._git(*update, "--index-info", given=_terminated(entries), index=index)
             return self._git("write-tree", index=index)
 
     def _entry(self, name: str, content: bytes | None, index: Path) -> str:
-        blob = self._git("hash-object", "-w", "--stdin", f"--path={name}", given=content or b"", index=index)
-        known = self._git("ls-files", "--stage", "--", name, index=index).partition(" ")[0]
-        return f"{0 if content is None else known or 100644} {blob}\t{name}"  # mode 0 removes it
+        known = self._git("ls-files", "--stage", "--eol", "--", name, index=index).split()[:4]
+        # As `git add` does, leave the line ends alone in a file that was committed with CRLF.
+        converted = "--no-filters" if {"i/crlf", "i/mixed"} & set(known) else f"--path={name}"
+        blob = self._git("hash-object", "-w", "--stdin", converted, given=content or b"", index=index)
+        mode = "100755" if "100755" in known else "100644"
+        return f"{0 if content is None else mode} {blob}\t{name}"  # mode 0 removes it
 
     def _commit(self, tree: str, parent: str, message: str) -> str:
         parents = ["-p", parent] if parent else []
@@ -175,8 +204,15 @@ class _Repository:
         except (OSError, subprocess.TimeoutExpired):
             raise _Refusal(f"git {words[0]} did not answer.") from None
         if done.returncode:
-            raise _Refusal(done.stderr.decode(errors="replace").strip().partition("\n")[0])
+            said = done.stderr.decode(errors="replace")
+            cause = re.search(r"^(?:fatal|error): (.+)", said, re.MULTILINE)
+            raise _Refusal(cause[1] if cause else said.strip().partition("\n")[0])
         return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def _can_be_file(path: Path) -> bool:
+    """To git, which follows no link."""
+    return path.parent.resolve() == path.parent and (path.is_symlink() or not path.is_dir())
 
 
 def _terminated(names: Collection[str]) -> bytes:
