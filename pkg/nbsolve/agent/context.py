@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from nbsolve.agent import questions
 from nbsolve.agent.loop import Conversation
-from nbsolve.agent.meter import Meter
+from nbsolve.agent.meter import Meter, window_of
 from nbsolve.agent.prompts import Opening, fenced, is_small, opening
 from nbsolve.agent.run import Run
 from nbsolve.errors import ModelError, OutOfBudget, ToolError, UsageError
-from nbsolve.models import Message, Model, Record, Request
+from nbsolve.models import Message, Model, Request
 from nbsolve.syntax import lines_of
 from nbsolve.task import Edits, Task
 from nbsolve.tools import index_of
@@ -56,7 +56,7 @@ class Survey:
     def map(self, focus: Sequence[str] = ()) -> "RepoMap":
         from nbsolve.index import draw_map
 
-        window = self.task.budget.context or (self.model.record if self.model else Record("none")).context
+        window = window_of(self.model, self.task.budget)
         return draw_map(self.index, self.query, max(_LEAST_MAP, int(window * _MAP_SHARE)), focus)
 
     def sections(self, drawn: "RepoMap") -> dict[str, str]:

@@ -27,9 +27,13 @@ class ContextFull(OutOfBudget):
     pass
 
 
+def window_of(model: Model | None, budget: Budget) -> int:
+    return budget.context or _record(model).context
+
+
 def measure(request: Request, sections: Mapping[str, str], model: Model | None, budget: Budget) -> Json:
     """How a request fills the context window. `sections` name parts of its messages."""
-    counted, record = (model.count, model.record) if model else (estimate, Record("none"))
+    counted, record = model.count if model else estimate, _record(model)
     said = counted("".join(message.written for message in request.messages) + request.start)
     unseen = sum(max(0, len(m.verbatim) - len(m.written)) for m in request.messages) // _CHARACTERS_A_TOKEN
     sizes = {name: counted(text).tokens for name, text in sections.items() if text}
@@ -37,7 +41,7 @@ def measure(request: Request, sections: Mapping[str, str], model: Model | None, 
     sizes["conversation"] = max(0, rest)
     if request.tools:
         sizes["tools"] = counted(json.dumps(request.tools)).tokens
-    window = budget.context or record.context
+    window = window_of(model, budget)
     reserve = request.max_tokens + min(record.thinking, window // 4)
     return {
         "sections": sizes,
@@ -154,6 +158,10 @@ class Meter:
     def _restore(self, text: str) -> str:
         # Only what the user's own code spells out: a key from the environment must never reach a trial.
         return self._secrets.restore(text, self._run.workspace.has_read)
+
+
+def _record(model: Model | None) -> Record:
+    return model.record if model else Record("none")
 
 
 def _rewritten(message: Message, rewrite: Callable[[str], str]) -> Message:
