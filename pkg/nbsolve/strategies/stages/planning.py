@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from itertools import takewhile
 
 from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.questions import objection
@@ -15,12 +16,12 @@ from nbsolve.strategies.stages.roles import consult
 from nbsolve.task import Stage
 
 _MAX_INVALID, _MAX_IDLE, _MAX_RECALLED, _MAX_INTERFACE = 3, 2, 30, 300
+_AFRESH = "Resume it with a revised --goal, or another --model."
 
 
 def by_planning(progress: Progress) -> None:
     """Ends once checks that failed pass, or where they pass and the planner has nothing to add."""
     run = progress.run
-    seen, idle = [progress.edits], 0
     stages = _unfinished(progress)
     while True:
         if stages is not None:
@@ -31,15 +32,36 @@ def by_planning(progress: Progress) -> None:
             is_proof = whole.passed and not run.baseline.passed and not progress.failure
             if is_proof or (not stages and whole.last.outcome != "failed"):
                 return
-            idle = idle + 1 if progress.edits in seen else 0
-            seen.append(progress.edits)
-            if idle >= _MAX_IDLE:
-                raise run.giving_up(f"{_MAX_IDLE} rounds of stages made no progress.")
+        if _idle_rounds(progress) >= _MAX_IDLE:
+            raise run.giving_up(f"{_MAX_IDLE} rounds of stages made no progress. {_AFRESH}")
         stages = _plan(progress)
 
 
 def _records(progress: Progress, by: str) -> list[Json]:
     return [each for each in progress.run.session.state.stages.values() if each["by"] == by]
+
+
+def _basis(progress: Progress) -> str:
+    """Plans count against the planner for as long as it is the same, and has been told nothing new."""
+    state = progress.run.session.state
+    return f"{state.version} {len(state.steering)} {state.plan['model']}"
+
+
+def _plans(progress: Progress) -> list[Json]:
+    return [each for each in _records(progress, "planner") if each.get("basis") == _basis(progress)]
+
+
+def _idle_rounds(progress: Progress) -> int:
+    """How many in a row have ended on code that an earlier one began with."""
+    codes = [each["code"] for each in _plans(progress) if each["status"] == "done"]
+    codes.append(progress.run.workspace.digest(progress.edits))
+    return len(list(takewhile(lambda at: codes[at] in codes[:at], reversed(range(len(codes))))))
+
+
+def _refusals(progress: Progress) -> list[str]:
+    """Since the last valid plan, newest first."""
+    invalid = takewhile(lambda each: each["status"] == "failed", reversed(_plans(progress)))
+    return [each["refusal"] for each in invalid]
 
 
 def _unfinished(progress: Progress) -> tuple[Stage, ...] | None:
@@ -56,25 +78,25 @@ def _unfinished(progress: Progress) -> tuple[Stage, ...] | None:
 
 
 def _plan(progress: Progress) -> tuple[Stage, ...]:
-    run, refusal = progress.run, ""
-    for _ in range(_MAX_INVALID):
+    run = progress.run
+    while len(refusals := _refusals(progress)) < _MAX_INVALID:
         name = f"plan {len(_records(progress, 'planner')) + 1}"
         failure = progress.failure or failure_text(progress.accepted())
-        reply = consult(run, "planner", name, progress.edits, _question(progress, refusal), failure)
+        reply = consult(run, "planner", name, progress.edits, _question(progress, refusals), failure)
+        details = {"basis": _basis(progress), "code": run.workspace.digest(progress.edits)}
         try:
             stages = _valid(progress, reply)
         except UsageError as error:
-            refusal = str(error)
-            run.report("planner", name, "failed", refusal)
+            run.report("planner", name, "failed", str(error), refusal=run.secrets.hide(str(error)), **details)
             continue
         listed = ", ".join(stage.name for stage in stages) or "Nothing more"
         kept = run.secrets.hide_all(list(map(asdict, stages)))
-        run.report("planner", name, "done", listed, stages=kept, version=run.session.state.version)
+        run.report("planner", name, "done", listed, stages=kept, version=run.session.state.version, **details)
         return stages
-    raise run.giving_up(f"{_MAX_INVALID} plans were invalid. The last: {refusal}")
+    raise run.giving_up(f"{_MAX_INVALID} plans were invalid. The last: {refusals[0]} {_AFRESH}")
 
 
-def _question(progress: Progress, refusal: str) -> str:
+def _question(progress: Progress, refusals: list[str]) -> str:
     task = progress.run.task
     told = [
         f"What are the next stages of this task?\n{task.goal}",
@@ -85,7 +107,7 @@ def _question(progress: Progress, refusal: str) -> str:
         said = each["interface"] or each["report"] if is_done else each["summary"]
         outcome = "is done" if is_done else "was taken back, and its name is used"
         told.append(f"Stage {each['name']!r} {outcome}. {said[:_MAX_INTERFACE]}".strip())
-    return "\n\n".join(told + [f"Your last plan was refused: {refusal}"] * bool(refusal))
+    return "\n\n".join(told + [f"Your last plan was refused: {refusal}" for refusal in refusals[:1]])
 
 
 def _valid(progress: Progress, reply: str) -> tuple[Stage, ...]:
