@@ -29,6 +29,10 @@ def objection(state: State, text: str, **details: Any) -> str:
     return "" if answer["agreed"] else f"The user refused. {answer['text']}".strip()
 
 
+def objection_to_change(state: State, diff: str) -> str:
+    return objection(state, "Run this change in the sandbox?", shown=diff)
+
+
 class Approved(Check):
     name, behavioural, models_only = "you approved running it", False, True
 
@@ -36,7 +40,5 @@ class Approved(Check):
         self._state = state
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        refused = objection(
-            self._state, "Run this change in the sandbox?", shown=trials.workspace.diff(edits)
-        )
+        refused = objection_to_change(self._state, trials.workspace.diff(edits))
         return Verdict("failed" if refused else "passed", refused)

@@ -1,4 +1,7 @@
+import pytest
+
 import nbsolve
+from scripted import ScriptedModel
 
 FILES = {
     "shop/__init__.py": "",
@@ -52,3 +55,16 @@ def test_the_models_own_check_must_fail_first_and_never_verifies(project, solve)
 def test_a_rut_that_ends_with_the_last_call_is_out_of_budget(project, solve):
     result, _ = solve("add the tax", [""], workspace=project(FILES), max_calls=4)
     assert (result.status, result.calls) == ("out_of_budget", 4)
+
+
+@pytest.mark.parametrize(("reply", "checks"), [("yes", 2), ("no", 1)])
+def test_a_check_that_was_written_unasked_needs_a_yes_once_the_mode_is_ask(project, reply, checks):
+    script = "from shop.cart import total\n\nassert total([10]) == 12"
+    replies = [call("reproduce", code=script), call("write", path="shop/tax.py", text=FIX), "Done."]
+    with ScriptedModel(replies) as server:
+        model = {"model": "openai-compatible:m", "base_url": server.url, "max_calls": 2}
+        stopped = nbsolve.solve("the tax is missing", workspace=project(FILES), **model)
+        asked = nbsolve.resume(stopped, mode="ask", max_calls=3)
+        assert (asked.status, asked.shown) == ("needs_input", script)
+        result = nbsolve.answer(nbsolve.answer(asked, reply), "yes")
+    assert (result.status, len(result.checks)) == ("runs", checks + 1)

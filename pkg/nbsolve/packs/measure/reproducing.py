@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+from nbsolve.agent.questions import objection
 from nbsolve.agent.run import Run
 from nbsolve.checks import Check, Trials, Verdict, evidence
 from nbsolve.errors import ToolError
+from nbsolve.events import Json
 from nbsolve.strategies.choice import Choice
 from nbsolve.strategies.ending import Ending
 from nbsolve.strategies.procedure import Kit
@@ -59,7 +61,7 @@ class Reproducing(StagedRepair):
     def found(self, run: Run, sources: Mapping[str, Source]) -> Choice | None:
         state = run.session.state
         earlier = state.stages.get(f"{_NAME}: {_NAME}", {})
-        if earlier.get("version") == state.version:
+        if earlier.get("version") == state.version and _may_run(run, earlier):
             run.checks = [*self.checks, Reproduction(earlier["code"])]
         return super().found(run, sources)
 
@@ -79,7 +81,15 @@ class Reproducing(StagedRepair):
         ):
             raise ToolError(f"The script itself is broken:\n{verdict.detail}")
         run.checks = [*self.checks, check]
-        run.report(
-            _NAME, _NAME, "done", error, code=run.secrets.hide(code), version=run.session.state.version
-        )
+        details = {"code": run.secrets.hide(code), "version": run.session.state.version}
+        run.report(_NAME, _NAME, "done", error, **details, approved=run.task.asks_first)
         return f"{verdict.detail}\nIt fails, as it should, and is now one of the checks."
+
+
+def _may_run(run: Run, earlier: Json) -> bool:
+    """It may have been written before the mode was `ask`."""
+    if earlier.get("approved") or not run.task.asks_first:
+        return True
+    return not objection(
+        run.session.state, "Run this check of the model's in the sandbox?", shown=earlier["code"]
+    )

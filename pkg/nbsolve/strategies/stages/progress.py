@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 
 from nbsolve.agent.memory import kept, restored
 from nbsolve.agent.prompts import is_small
+from nbsolve.agent.questions import objection_to_change
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Check, Imports
 from nbsolve.events import Json
@@ -45,7 +46,7 @@ class Progress:
         for record in sorted(done, key=lambda record: record["at"]):
             with run.child("", run.task, self.edits) as child:
                 edits, rival = restored(child, record["edits"]), restored(child, record["rival"])
-                if edits.keys() == record["edits"].keys():
+                if edits.keys() == record["edits"].keys() and _may_run(child, record, edits):
                     self._take(child, record, edits, rival)
 
     def is_done(self, by: str, name: str) -> bool:
@@ -175,6 +176,12 @@ class Progress:
         self.steps.append(Step(record, self.edits, edits, rival))
         self.edits, self.failure = child.workspace.joined(edits) if edits else self.edits, ""
         self.origin = "model" if record["origin"] == "model" else self.origin
+
+
+def _may_run(child: Run, record: Json, edits: Edits) -> bool:
+    """Later stages run this one's code, which may have been written before the mode was `ask`."""
+    needs_a_yes = child.task.asks_first and record["origin"] == "model"
+    return not (needs_a_yes and objection_to_change(child.session.state, child.workspace.diff(edits)))
 
 
 def _difference(one: str, other: str) -> tuple[str, str]:
