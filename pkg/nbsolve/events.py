@@ -10,13 +10,14 @@ Json = dict[str, Any]
 Kind = Literal[
     "started", "resumed", "capability", "map", "turn", "request", "response", "tool", "note", "attempt", "finding",
     "finished", "cancel", "pause", "steer", "follow_up", "answer", "applied", "undone",
-    "named", "forked", "footing", "memo", "remark", "resaved", "stage",
+    "named", "forked", "footing", "memo", "remark", "resaved", "stage", "role", "recall", "external",
 ]  # fmt: skip
 Status = Literal[
     "running", "verified", "runs", "unverified", "unchanged", "answered",
     "failed", "out_of_budget", "cancelled", "paused", "needs_input",
 ]  # fmt: skip
 SUCCESSES = ("verified", "runs", "answered", "unchanged")
+CHILD = "-r"  # a role's session has its parent's id, and then this and a number
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Event:
 class State:
     session: str
     name: str = ""
-    parent: str | None = None  # the session that this is a fork of
+    parent: str | None = None  # the session that this is a fork of, or plays a role for
+    role: str | None = None
     events: int = 0
     status: Status = "running"
     reason: str = ""
@@ -65,6 +67,8 @@ class State:
     stages: dict[str, Json] = field(default_factory=dict)  # each one's newest record, by its `by` and `name`
     threads: dict[str, Json] = field(default_factory=dict)  # each conversation, as of its newest request
     turn: Json | None = None  # whose the next request is
+    roles: dict[str, str] = field(default_factory=dict)  # of its children, by the names of their runs
+    recalled: dict[str, str] = field(default_factory=dict)  # blobs of what need not be found out again
 
     # What the user has said.
     order: Literal["cancel", "pause"] | None = None
@@ -98,6 +102,11 @@ class State:
         return None if self.chosen is None else self.proposals[self.chosen]
 
     @property
+    def children(self) -> dict[str, str]:
+        """Their ids, by the names of their runs."""
+        return {name: f"{self.session}{CHILD}{number}" for number, name in enumerate(self.roles, 1)}
+
+    @property
     def tokens_spent(self) -> int:
         """For the budget. A request whose reply was lost may still be billed in full."""
         return self.input_tokens + self.output_tokens + sum(int(each["tokens"]) for each in self.unanswered)
@@ -126,6 +135,7 @@ class State:
             "session": self.session,
             "name": self.name,
             "parent": self.parent,
+            "role": self.role,
             "status": self.status,
             "goal": self.plan.get("goal", ""),
             "workspace": self.plan.get("workspace"),
@@ -153,6 +163,7 @@ class State:
     def _on_started(self, data: Json) -> None:
         self.arguments, self.plan, self.context = data["arguments"], data["plan"], data["plan"]["context"]
         self.name, self.kept = data.get("name", self.name), data.get("kept", self.kept)
+        self.parent, self.role = data.get("parent", self.parent), data.get("role")
 
     def _on_named(self, data: Json) -> None:
         self.name = data["name"]
@@ -228,6 +239,12 @@ class State:
         self.stages[f"{data['by']}: {data['name']}"] = data
         self.steps.append(data["summary"])
 
+    def _on_role(self, data: Json) -> None:
+        self.roles[data["name"]] = data["role"]
+
+    def _on_recall(self, data: Json) -> None:
+        self.recalled[data["key"]] = data["found"]
+
     def _on_note(self, data: Json) -> None:
         self.hypotheses.append(data["text"])
 
@@ -240,6 +257,8 @@ class State:
         self.citations = data.get("citations", [])
         self.proposals, self.chosen = data.get("proposals", []), data.get("chosen")
         self.question, self.clock, self.is_waiting, self.turn = data.get("question"), None, False, None
+        if self.status != "needs_input":
+            self.recalled = {}
 
     def _on_cancel(self, data: Json) -> None:
         self.order = "cancel"

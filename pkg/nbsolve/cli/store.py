@@ -46,5 +46,6 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
 
 
 def _line(row: Json) -> str:
-    name = f"[{row['name']}] " * bool(row["name"])
-    return f"{row['session']}  {row['status']:<13}  {row['workspace']}  {name}{' '.join(row['goal'].split())[:60]}"
+    name, goal = f"[{row['name']}] " * bool(row["name"]), " ".join(row["goal"].split())[:60]
+    session = f"  {row['session'].split('-', 2)[2]:<20}" if row["role"] else row["session"]
+    return f"{session}  {row['status']:<13}  {row['workspace']}  {name}{goal}"

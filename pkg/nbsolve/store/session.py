@@ -15,12 +15,13 @@ import filelock
 
 from nbsolve.changes import Change, apply_changes, intent_of, settle_changes
 from nbsolve.errors import Conflict, NbsolveError, Paused, UsageError
-from nbsolve.events import FORMAT, Event, Json, Kind, State
+from nbsolve.events import CHILD, FORMAT, Event, Json, Kind, State
 from nbsolve.store import records
 
 LOG, JOURNALS = "log.jsonl", "changing"
 _LOCK = "writer.lock"
 _CRASHED = "Its process ended before it did."
+_A_ROLES_WORK = ("map", "request", "response", "tool", "note")
 
 
 class Unsaved(Paused):
@@ -33,7 +34,9 @@ class Unsaved(Paused):
 class Session:
     def __init__(self, folder: Path) -> None:
         self.id = folder.name
-        self._folder, self._log, self.blobs = folder, folder / LOG, folder / "blobs"
+        self._folder, self._log = folder, folder / LOG
+        self.blobs = folder.with_name(task_of(self.id)) / "blobs"
+        self._child: Session | None = None  # the one that is at work
         self._journal = folder.parent.with_name(JOURNALS) / self.id  # it is there during an Apply or an Undo
         self.state = State(self.id)
         self.position = 0  # in the log, of the first byte that `state` does not yet count
@@ -85,6 +88,31 @@ class Session:
 
     def log(self, kind: Kind, **data: Any) -> None:
         self._append(kind, time.time(), data)
+        if self._child and kind in _A_ROLES_WORK:
+            self._child.log(kind, **data)
+
+    @contextmanager
+    def child(self, name: str, role: str, plan: Json) -> Iterator["Session"]:
+        """The session of a role, in which `plan` overrides this one's. The caller logs how it has finished.
+
+        Its work is logged here first, and then there: so this log alone holds the budget, and can be resumed.
+        """
+        if name not in self.state.roles:
+            self.log("role", name=name, role=role, summary=f"The {role} starts, in a session of its own")
+        folder = self._folder.with_name(self.state.children[name])
+        if not (folder / LOG).exists():
+            with _saving():
+                folder.mkdir(mode=0o700, exist_ok=True)
+                write_whole(folder / LOG, records.HEADER)
+        with (child := Session(folder)).writing():
+            kind: Kind = "resumed" if child.state.plan else "started"
+            about = {"arguments": self.state.arguments, "plan": self.state.plan | plan}
+            child.log(kind, **about, parent=self.id, role=role, revised=False)
+            self._child = child
+            try:
+                yield child
+            finally:
+                self._child = None
 
     def halt(self, reason: str) -> None:
         """End a run that cannot record its own ending. If this cannot be logged either, it reads as killed."""
@@ -128,7 +156,8 @@ class Session:
         return faults + [f"blob {name[:12]} is missing" for name in sorted(self.state.evidence_blobs - kept)]
 
     def require_intact(self) -> None:
-        """Blobs are checked as they are read."""
+        """Before it is resumed, forked or applied. Blobs are checked as they are read."""
+        self._require_task()
         if self._damaged:
             raise UsageError(f"Session {self.id} is damaged: {self.damage[0]}.")
 
@@ -157,6 +186,7 @@ class Session:
 
     def post(self, kind: Kind, **data: Any) -> None:
         """Leave a message for the session's writer, from any process."""
+        self._require_task()
         name = f"{time.time_ns()}-{secrets.token_hex(4)}.json"
         with _saving():
             (self._folder / "inbox").mkdir(mode=0o700, exist_ok=True)  # a copy may have lost an empty folder
@@ -173,6 +203,10 @@ class Session:
     @cached_property
     def _lock(self) -> filelock.BaseFileLock:
         return filelock.FileLock(self._folder / _LOCK)
+
+    def _require_task(self) -> None:
+        if role := self.state.role:
+            raise UsageError(f"Session {self.id} is only a {role}: use its parent, {self.state.parent}.")
 
     def _intended(self, intent: Json) -> list[Change]:
         return [change if intent["applied"] else change.reversed() for change in self.changes(intent["held"])]
@@ -234,6 +268,11 @@ class Session:
         except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
             problem = f"is damaged: {error}" if self._log.exists() else "has been deleted."
             raise UsageError(f"Session {self.id} {problem}") from None
+
+
+def task_of(session: str) -> str:
+    """For a role's session, its parent's id. For any other, its own."""
+    return session.partition(CHILD)[0]
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import get_args
 
 from nbsolve.errors import Conflict, NbsolveError, UsageError
-from nbsolve.events import Json, Status
+from nbsolve.events import CHILD, Json, State, Status
 from nbsolve.store import records
-from nbsolve.store.session import JOURNALS, LOG, Session, write_whole, writer_of
+from nbsolve.store.session import JOURNALS, LOG, Session, task_of, write_whole, writer_of
 
 Age = str | timedelta  # as text, a number and a unit: 30d
 
@@ -30,10 +30,19 @@ class Store:
         return self._created(records.HEADER)
 
     def fork(self, parent: Session, name: str = "") -> Session:
-        """A new session with all of the parent's events, and so with what it has spent."""
+        """A new session with all of the parent's events, and so with what it has spent, and with its roles."""
         with parent.writing():
             parent.require_intact()
-            return self._created(parent.extended("forked", parent=parent.id, name=name), parent.blobs)
+            fork = self._created(parent.extended("forked", parent=parent.id, name=name), parent.blobs)
+            for original, copy in zip(
+                parent.state.children.values(), fork.state.children.values(), strict=True
+            ):
+                with (
+                    suppress(UsageError),
+                    (child := Session(self.folder / original)).writing(),
+                ):  # unless it is gone
+                    self._created(child.extended("forked", parent=fork.id, name=""), name=copy)
+            return fork
 
     def open(self, name: str) -> Session:
         return Session(self.folder / self.find(name))
@@ -43,7 +52,9 @@ class Store:
         if name in (ids := self.sizes()):
             return name
         found = [row["session"] for row in self.summaries() if row["name"] == name]
-        found = found or [each for each in ids if each.startswith(name) or each.endswith(name)]
+        found = found or [
+            each for each in ids if each.endswith(name) or (each.startswith(name) and each == task_of(each))
+        ]
         if len(found) != 1 or not name:
             problem = "More than one session matches" if found and name else "There is no session"
             raise UsageError(f"{problem} {name!r}: `nbsolve sessions` lists them.")
@@ -56,13 +67,17 @@ class Store:
             raise UsageError(f"Session {taken[0]} is already called {name!r}: rename or delete it.")
 
     def summaries(self) -> list[Json]:
-        """Newest first. One that cannot be read is left out; `open` says why."""
+        """Newest first, each with its roles after it. One that cannot be read is left out; `open` says why."""
         self.settle()
         rows = []
         for name, size in self.sizes().items():
             with suppress(UsageError):
                 rows.append(self._summary(name, size))
-        return sorted((row for row in rows if row["started"]), key=lambda row: row["started"], reverse=True)
+        started = {row["session"]: row["started"] for row in rows}
+        return sorted(
+            (row for row in rows if row["started"]),
+            key=lambda row: (-started.get(task_of(row["session"]), 0), row["started"]),
+        )
 
     def matching(
         self,
@@ -104,13 +119,15 @@ class Store:
                 Session(self.folder / journal.name)
 
     def delete(self, session: str) -> None:
-        """By its id, so that a damaged one can go too."""
+        """By its id, so that a damaged one can go too. Its roles go with it."""
         self.settle()
         with writer_of(folder := self.folder / session):
             if (journal := self._journals / session).exists():
                 raise Conflict(
                     f"Session {session} has a change that was cut short. To give up on it, remove {journal}."
                 )
+            for child in self.folder.glob(f"{session}{CHILD}*"):
+                shutil.rmtree(child, ignore_errors=True)
             (folder / LOG).unlink(missing_ok=True)  # from here on it is no session
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -118,7 +135,7 @@ class Store:
         """Delete the sessions that have had no event for so long, but none that runs or has a name."""
         kept = {row["session"] for row in self.summaries() if row["name"] or row["status"] == "running"}
         deleted, oldest = [], time.time() - _seconds(age)
-        for folder in sorted(self.folder.glob("*/")):
+        for folder in sorted(each for each in self.folder.glob("*/") if each.name == task_of(each.name)):
             with suppress(Conflict, FileNotFoundError):
                 used = (folder / LOG if (folder / LOG).exists() else folder).stat().st_mtime
                 if folder.name not in kept and folder.is_dir() and used < oldest:
@@ -127,10 +144,10 @@ class Store:
                     deleted.append(folder.name)
         return deleted
 
-    def _created(self, log: bytes, blobs: Path | None = None) -> Session:
+    def _created(self, log: bytes, blobs: Path | None = None, name: str = "") -> Session:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = self.folder / self._new_id()
+            folder = self.folder / (name or self._new_id())
             for part in ("", "blobs", "inbox"):
                 (folder / part).mkdir(mode=0o700)
             if blobs:
@@ -150,9 +167,9 @@ class Store:
     def _summary(self, name: str, size: int) -> Json:
         """A log only grows, so a copy of its summary holds for as long as its size does."""
         copy = self.folder.joinpath(name, "summary.json")
-        with suppress(OSError, ValueError, TypeError):
+        with suppress(OSError, ValueError, TypeError, AttributeError):
             known, summary = json.loads(copy.read_bytes())
-            if known == size:
+            if known == size and summary.keys() == State(name).summary.keys():
                 return dict(summary)
         session = Session(self.folder / name)
         if not session.state.clock:  # or its status also depends on whether its process lives

@@ -1,4 +1,4 @@
-"""A role is a conversation with its own window, tools and scope, on the task's log and budget."""
+"""A role is a child session: a conversation with its own window, tools and scope, on the task's budget."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,13 +6,16 @@ from dataclasses import replace
 from nbsolve.agent.context import first_request
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
+from nbsolve.agent.prompts import fenced
 from nbsolve.agent.run import Run
-from nbsolve.errors import ToolError, UsageError
+from nbsolve.errors import Cancelled, NbsolveError, NeedsInput, OutOfBudget, Paused, ToolError, UsageError
+from nbsolve.events import Status
 from nbsolve.strategies.stages.given import narrowed
 from nbsolve.task import Edits, Task
 from nbsolve.tools import Desk, Tool
 
-_MAX_REPORT = 4000
+_MAX_REPORT, _MAX_GOAL = 4000, 2000
+_OPINION = "Nothing has checked it: only the parent's checks decide."
 _EFFECTS = {
     "planner": ("read",),
     "reviewer": ("read",),
@@ -80,11 +83,29 @@ def _play(run: Run, role: str, name: str, task: Task, edits: Edits, failure: str
     assert run.model
     if role in run.task.roles:
         run.mark("roles", "activated")
-    with run.child(name, task, edits) as child:
+    hide = run.secrets.hide
+    goal = hide(f"{role.capitalize()}: {task.goal}")[:_MAX_GOAL]
+    plan = {"goal": goal, "edit": list(task.edit), "checks": [], "capabilities": {}, "notes": []}
+    with run.child(name, task, edits) as child, run.session.child(child.name, role, plan) as own:
         child.tools = [
             each for each in run.tools if each.effect in _EFFECTS[role] and each.name != "delegate"
         ]
         child.guidance = f"{run.guidance}\n{_GUIDANCE[role]}".strip()
-        first = first_request(child, {}, failure)
-        conversation = Conversation(child, Meter(child, run.model), first, child.tools, {})
-        return conversation.until_reply(), conversation.desk.edits
+        try:
+            first = first_request(child, {}, failure)
+            conversation = Conversation(child, Meter(child, run.model), first, child.tools, {})
+            reply, edits = conversation.until_reply(), conversation.desk.edits
+        except (NbsolveError, KeyboardInterrupt) as stop:
+            own.log("finished", status=_status_after(stop), reason=hide(str(stop)))
+            raise
+        changes = f"\n{fenced(child.workspace.diff(edits), '')}" * bool(edits)
+        own.log("finished", status="answered", reason=_OPINION, answer=hide(reply + changes))
+        return reply, edits
+
+
+def _status_after(stop: BaseException) -> Status:
+    if isinstance(stop, Paused | NeedsInput):
+        return "paused"
+    if isinstance(stop, Cancelled | KeyboardInterrupt):
+        return "cancelled"
+    return "out_of_budget" if isinstance(stop, OutOfBudget) else "failed"
