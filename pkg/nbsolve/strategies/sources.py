@@ -20,6 +20,7 @@ from nbsolve.strategies.choice import readings_of
 from nbsolve.strategies.drafts import draft_request, with_function
 from nbsolve.strategies.grafts import functions_of, readings
 from nbsolve.strategies.mutations import mutants
+from nbsolve.strategies.recall import recalled, remember
 from nbsolve.strategies.revision import earlier_fix
 from nbsolve.strategies.samples import Sampler
 from nbsolve.strategies.stuck import Rut
@@ -38,6 +39,8 @@ def quick_fixes(run: Run) -> Batches:
 
 
 def mutations(run: Run) -> Batches:
+    if recalled(run, "mutations"):
+        return
     check, _ = run.baseline.verdicts[-1]
     survivors: list[Candidate] = []
     for path, function in _suspects(run)[:_MAX_SUSPECTS]:
@@ -51,6 +54,8 @@ def mutations(run: Run) -> Batches:
                     Candidate(edits, "quickfix", found[index].note, found[index].cost, blind=True)
                 )
     yield _within(_SIFT_SECONDS, sorted(survivors, key=lambda candidate: candidate.cost)[:_MAX_SURVIVORS])
+    if all(attempt.last.outcome == "failed" for attempt in run.attempts):
+        remember(run, "mutations", {"in vain": len(survivors)})
 
 
 def model(run: Run) -> Batches:
