@@ -4,8 +4,9 @@ BIN := .venv/bin
 LINKS := $(addprefix --find-links ,$(PIP_FIND_LINKS))
 BUNDLE := pkg/nbsolve/labextension
 NPM := npm --prefix labextension --silent
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo lab test bundle binder
+.PHONY: demo lab test test-slow bundle binder
 
 demo: .venv/demo
 	$(BIN)/python notebooks/demo.py
@@ -20,7 +21,10 @@ test: .venv/dev labextension/node_modules
 	$(BIN)/lint-imports
 	$(NPM) run lint
 	$(NPM) run check
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/dev
+	$(PYTEST) -m slow
 
 bundle: labextension/node_modules
 	$(NPM) run build

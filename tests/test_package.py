@@ -9,7 +9,7 @@ from nbsolve.task import Candidate
 
 def test_the_public_names():
     names = """Conflict NbsolveError Notebook Plan Result UsageError
-        answer ask clean fork inspect last recheck repo_map resume search session sessions solve tune"""
+        answer ask bench check clean fork inspect last recheck repo_map resume search session sessions solve tune"""
     assert dir(nbsolve) == names.split()
     assert all(callable(getattr(nbsolve, name)) for name in names.split())
 

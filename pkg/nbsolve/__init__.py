@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nbsolve.api import (
         answer,
         ask,
+        check,
         clean,
         fork,
         inspect,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         solve,
         tune,
     )
+    from nbsolve.benchmark import bench
     from nbsolve.errors import Conflict, NbsolveError, UsageError
     from nbsolve.index import repo_map, search
     from nbsolve.notebook import Notebook
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Conflict", "NbsolveError", "Notebook", "Plan", "Result", "UsageError",
-    "answer", "ask", "clean", "fork", "inspect", "last", "recheck", "repo_map", "resume", "search",
+    "answer", "ask", "bench", "check", "clean", "fork", "inspect", "last", "recheck", "repo_map", "resume", "search",
     "session", "sessions", "solve", "tune",
 ]  # fmt: skip
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Conflict": "errors",
     "NbsolveError": "errors",
     "UsageError": "errors",
+    "bench": "benchmark",
     "Notebook": "notebook",
     "repo_map": "index",
     "search": "index",

@@ -10,12 +10,17 @@ from typing import Any
 from nbsolve import config, places
 from nbsolve.errors import Conflict, UsageError
 from nbsolve.events import SUCCESSES, State, Watcher
-from nbsolve.packs.operator.tuning import Request, operator_pack
+from nbsolve.packs import Pack
 from nbsolve.plan import Plan, prepare, previewed
 from nbsolve.result import Result
 from nbsolve.runs import NEWEST, begin, followed_up, go_on, options_of
 from nbsolve.sandbox import scratch_folder
 from nbsolve.store import Age, Session, Store
+
+_OF_A_CHECK = {
+    "workspace", "hidden", "read", "allow_network", "python", "sandbox", "timeout", "trial_timeout",
+    "name", "watch", "packs",
+}  # fmt: skip
 
 
 def solve(
@@ -30,7 +35,8 @@ def solve(
 
     The options are those of the command line: `workspace`, `edit`, `check`, `hidden`, `read`, `allow_network`,
     `python`, `mode`, `model`, `base_url`, `max_calls`, `max_tool_calls`, `max_tokens`, `max_cost`, `timeout`,
-    `trial_timeout`, `context`, `margin`, `sandbox`, `stages`, `branches`, `role`, `git`, `cache` and `experience`.
+    `trial_timeout`, `context`, `margin`, `sandbox`, `stages`, `branches`, `role`, `git`, `cache`, `experience`
+    and `without`. `tools` are typed functions for the model to call, and `packs` are further Packs.
     Wrong ones raise UsageError. Anything that happens after the session has started, an interrupt included, is
     told by the Result.
     """
@@ -52,12 +58,22 @@ def tune(
     "triton" or "c". Unless `compile` is false, torch.compile is timed last, for comparison. The other options are
     those of `solve` that say nothing of edits and checks.
     """
+    from nbsolve.packs.operator.tuning.procedure import Tuning
+    from nbsolve.packs.operator.tuning.request import Request
+
     if unknown := options.keys() & {"edit", "check", "hidden", "python", "allow_network"}:
         raise UsageError(f"tune takes no {min(unknown)}.")
     request = Request.of(operator, inputs, keywords, backend, compile, options.pop("variable", ""))
     if request.file and not options.get("workspace"):
         options["workspace"] = request.file.parent
-    return solve(packs=[operator_pack(request), *options.pop("packs", ())], **options)
+    return solve(packs=[Pack("tune", claim=partial(Tuning, request)), *options.pop("packs", ())], **options)
+
+
+def check(*checks: str, **options: Any) -> Result:
+    """Run checks on a private copy of the code as it is. The status is `unchanged` if they pass, or else `failed`."""
+    if unknown := options.keys() - _OF_A_CHECK:
+        raise UsageError(f"check takes no {min(unknown)}.")
+    return solve(check=checks, only_check=True, model="none", mode="auto", **options)
 
 
 def ask(question: str, **options: Any) -> Result:

@@ -12,9 +12,9 @@ from typing import Any, get_args
 
 from nbsolve import places
 from nbsolve.errors import UsageError
+from nbsolve.places import PROJECT_FILE
 from nbsolve.task import Budget
 
-PROJECT_FILE = "nbsolve.toml"
 MODES = ("read-only", "ask", "auto")
 GIT_RECORDS = ("off", "checkpoint", "commit")
 BUDGET_OPTIONS = {
@@ -36,6 +36,7 @@ _NEED_TRUST = {
     "input_price",
     "output_price",
     "providers",
+    "packs",
     "sandbox",
     "mode",
     "git",
@@ -43,6 +44,7 @@ _NEED_TRUST = {
 # Any other model is downloaded, or has an address of its own that code would be sent to.
 _STAYS_HERE = re.compile(r"none|local|openai-compatible:.*")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
+_TABLES = ("providers", "packs")
 _USERS_OWN = {"unsandboxed", "trusted", "weekly_cap"}
 _MAY_BE_ZERO = {
     "max_calls",
@@ -61,6 +63,7 @@ class Settings:
     escalate: str | None = None
     profile: str | None = None
     providers: dict[str, Any] = field(default_factory=dict)
+    packs: dict[str, Any] = field(default_factory=dict)
     base_url: str | None = None
     api_key_env: str = "NBSOLVE_API_KEY"
     native_tools: bool | None = None
@@ -129,9 +132,8 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
         if len({each["model"].partition(":")[0] for each in (merged, given) if "model" in each}) > 1:
             merged |= {"input_price": None, "output_price": None}
         merged |= given
-    merged["providers"] = {
-        name: table for layer in layers for name, table in (layer.get("providers") or {}).items()
-    }
+    for key in _TABLES:
+        merged[key] = {name: table for layer in layers for name, table in (layer.get(key) or {}).items()}
     return Settings(**merged), notes
 
 
@@ -163,7 +165,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def validate(given: Mapping[str, Any], where: str = "") -> dict[str, Any]:
     kinds: dict[str, Any] = {each.name: (*get_args(each.type), each.type)[0] for each in fields(Settings)}
-    kinds["trusted"] = kinds["providers"] = dict
+    kinds |= dict.fromkeys(("trusted", *_TABLES), dict)
     for name, value in given.items():
         if not (kind := kinds.get(name)):
             raise UsageError(f"{where}{name}: there is no such setting.")
@@ -173,6 +175,8 @@ def validate(given: Mapping[str, Any], where: str = "") -> dict[str, Any]:
             0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)
         ):
             raise UsageError(f"{where}{name} must be a positive number, not {value}.")
+    if not all(isinstance(table, dict) for table in (given.get("packs") or {}).values()):
+        raise UsageError(f"{where}packs has a table for each pack, as in [packs.NAME].")
     # Never repeated, since the key itself may have been pasted here.
     if (variable := given.get("api_key_env")) and not (
         variable in os.environ or _VARIABLE.fullmatch(variable)

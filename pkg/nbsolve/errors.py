@@ -5,6 +5,7 @@ NbsolveError
 ├── Conflict        a file or cell changed since it was read
 ├── ModelError      the model could not be reached, or its reply cannot be used
 ├── SandboxError    the sandbox could not start
+├── PackError       a pack's own code is at fault
 ├── ToolError       an action of the model's was refused; the model is told why
 ├── OutOfBudget
 ├── Cancelled
@@ -32,6 +33,10 @@ class ModelError(NbsolveError):
 
 
 class SandboxError(NbsolveError):
+    pass
+
+
+class PackError(NbsolveError):
     pass
 
 

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,25 +13,25 @@ from nbsolve.agent.meter import measure
 from nbsolve.agent.prompts import is_small
 from nbsolve.agent.secrets import Secrets
 from nbsolve.checks import named_python
-from nbsolve.errors import ToolError, UsageError
+from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.models import Model, open_model
-from nbsolve.packs import BUILT_IN, Pack, check_for, route
-from nbsolve.packs.measure import consider_measures
-from nbsolve.packs.memory import consider_memory, memory_packs
+from nbsolve.packs.claiming import claimed
+from nbsolve.packs.finding import installed
+from nbsolve.packs.hooks import heard
+from nbsolve.packs.pack import Pack
+from nbsolve.packs.shelves import Shelves
 from nbsolve.sandbox import Python, Rules, Sandbox, detect, is_secret
-from nbsolve.strategies.procedure import Kit, Procedure
+from nbsolve.strategies.procedure import Procedure
 from nbsolve.strategies.stages import divided
-from nbsolve.task import Cell, Task
+from nbsolve.task import Cell, Task, pack_check
+from nbsolve.tools import Tool
 from nbsolve.views import budget_figure, plan_text
-from nbsolve.workspace import Workspace
 from nbsolve.workspace.examination import failure_of
 from nbsolve.workspace.git import dirty_notes
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
-
-_FILES_ROUTED_BY = 20
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,7 @@ class Plan:
 class Prepared:
     plan: Plan
     procedure: Procedure
+    packs: Sequence[Pack]  # those that are on
     arguments: Json  # enough to ask for the same task again
     sandbox: Sandbox
     python: Python
@@ -101,24 +101,44 @@ def prepare(
     python: str | None = None,
     cell: Cell | None = None,
     packs: Sequence[Pack] = (),
+    tools: Sequence[Tool | Callable[..., Any]] = (),
+    without: str | Iterable[str] = (),
+    as_logged: bool = False,
     **given: Any,
 ) -> Prepared:
-    """Raises UsageError for whatever is wrong with the request. It changes nothing and runs nothing."""
+    """Raises UsageError for whatever is wrong with the request. It changes nothing and runs nothing.
+
+    A goal that is `as_logged` has been through the templates and the hooks.
+    """
     root = _root(workspace)
-    settings, notes = config.load(root, given)
+    flags = {name: given[name] for name in given.keys() - {each.name for each in fields(config.Settings)}}
+    settings, notes = config.load(root, {name: given[name] for name in given.keys() - flags.keys()})
+    packs = _packs(root, settings, flags, packs, tools)
+    shelves, goal = Shelves(root, packs, notes), (goal or "").strip()
+    if not as_logged:
+        listening = [pack for pack in packs if (pack.always or not pack.route) and not pack.problem()]
+        goal = heard(shelves.expanded(goal), listening, notes).strip()
+    if isinstance(stages, str) and stages not in ("auto", "none", "model"):
+        stages = shelves.workflow(stages) or stages
+    unseen = [hidden] if isinstance(hidden, str | os.PathLike) else list(hidden or ())
+    hidden_checks = [each for each in unseen if isinstance(each, str) and pack_check(each)]
     rules = Rules.current()
     if (seconds := rules.seconds(settings.timeout)) < settings.timeout:
         notes.append(f"This server's admin allows a task {seconds:g} s, whatever --timeout says.")
         settings = replace(settings, timeout=seconds)
     read_only = settings.mode == "read-only"
-    commands = (check,) if isinstance(check, str) else tuple(check or ())
+    commands = _texts(check)
     task = Task(
-        (goal or "").strip(),
+        goal,
         root,
         edit=tuple(dict.fromkeys(_in_scope(root, path) for path in _each(edit)))
         or (() if cell or read_only else (".",)),
         checks=commands,
-        hidden=tuple(_located(root, path, "--hidden", file=True) for path in _each(hidden)),
+        hidden=tuple(
+            _located(root, path, "--hidden", file=True)
+            for path in _each([each for each in unseen if each not in hidden_checks])
+        ),
+        hidden_checks=tuple(hidden_checks),
         read=tuple(_located(root, path, "--read") for path in _each(read)),
         allow_network=allow_network,
         read_only=read_only,
@@ -128,14 +148,18 @@ def prepare(
         budget=settings.budget,
         metric=metric or "",
         maximise=maximise,
+        without=_texts(without),
     )
     task = divided(task, stages, branches, role)
     if secret := next(filter(is_secret, task.read), None):
         raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
-    remembering = memory_packs(settings.cache, settings.experience)
-    procedure = _procedure(task, (*packs, *remembering, *BUILT_IN), model_for(settings, notes), scratch)
-    consider_memory(procedure, settings.experience)
-    consider_measures(procedure)
+    procedure, on = claimed(task, packs, model_for(settings, notes), scratch, notes)
+    offered = {tool.name for tool in procedure.tools}
+    if unused := [tool for tool in packs[0].tools if tools and tool.name not in offered]:
+        raise UsageError(
+            f"The tool {unused[0].name} needs a model that can use tools (--model)"
+            + (', and a question needs one that only reads: Tool.of(function, "read").' if read_only else ".")
+        )
     notes += dirty_notes(root) if task.edit else []
     sandbox, task = detect(settings.sandbox), procedure.task
     if procedure.runs_code:
@@ -144,11 +168,12 @@ def prepare(
         "workspace": str(root),
         "edit": task.edit,
         "check": commands,
-        "hidden": list(map(str, task.hidden)),
+        "hidden": [*map(str, task.hidden), *task.hidden_checks],
         "read": list(map(str, task.read)),
         "allow_network": allow_network,
         "select": select,
         "python": python,
+        "without": task.without,
         "for_cell": bool(task.cell),
         **given,
         "mode": settings.mode,
@@ -158,13 +183,20 @@ def prepare(
         **procedure.arguments,
     }
     python = python or next(filter(None, map(named_python, commands)), None)
-    plan = _plan(procedure, settings, sandbox, notes, packs)
+    plan = _plan(procedure, settings, sandbox, list(dict.fromkeys(notes)))
     secrets = Secrets.around(task, procedure.model)
     return Prepared(
-        replace(plan, **{name: secrets.hide_all(getattr(plan, name)) for name in ("goal", "checks", "cell")}),
+        replace(
+            plan,
+            **{name: secrets.hide_all(getattr(plan, name)) for name in ("goal", "checks", "cell", "notes")},
+        ),
         procedure,
+        on,
         arguments
-        | {name: secrets.hide_all(arguments.get(name)) for name in ("check", "base_url", "stages", "metric")},
+        | {
+            name: secrets.hide_all(arguments.get(name))
+            for name in ("check", "hidden", "base_url", "stages", "metric", *flags)
+        },
         sandbox,
         Python.find(root, python) if task.edit and not task.cell else Python.current(),
         scratch,
@@ -189,35 +221,32 @@ def previewed(prepared: Prepared, activity: Callable[[str, float | None], None])
     )
 
 
-def _procedure(task: Task, packs: Sequence[Pack], model: Model | None, scratch: Path) -> Procedure:
-    """That of the first pack to claim the task. The last one claims all."""
-    for pack in packs:
-        pack.ensure_usable()
-    kit = Kit(
-        scratch,
-        model,
-        [tool for pack in packs for tool in pack.tools],
-        {name: source for pack in packs for name, source in pack.sources.items()},
-        "\n".join(pack.guidance for pack in packs if pack.guidance),
-        partial(check_for, root=task.root, packs=packs),
-    )
-    return next(procedure for pack in packs if pack.claim and (procedure := pack.claim(task, kit)))
+def _packs(
+    root: Path,
+    settings: config.Settings,
+    flags: Json,
+    given: Sequence[Pack],
+    tools: Sequence[Tool | Callable[..., Any]],
+) -> list[Pack]:
+    """Those that the caller brings come first, and must work."""
+    if tools:
+        given = [Pack("tools", [each if isinstance(each, Tool) else Tool.of(each) for each in tools]), *given]
+    names = {pack.name for pack in given}
+    found = installed(root, settings, {**vars(settings), **flags})
+    packs = [*given, *(pack for pack in found if pack.name not in names)]
+    if problem := next(filter(None, (pack.problem() for pack in given)), None):
+        raise UsageError(problem)
+    for flag in flags:
+        by_cost = sorted(packs, key=lambda pack: bool(pack.route) and not pack.always)
+        if not any(not pack.problem() and flag in pack.flags for pack in by_cost):
+            raise UsageError(f"{flag}: there is no such setting.")
+    return packs
 
 
-def _plan(
-    procedure: Procedure, settings: config.Settings, sandbox: Sandbox, notes: list[str], packs: Sequence[Pack]
-) -> Plan:
+def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, notes: list[str]) -> Plan:
     task, model, cell = procedure.task, procedure.model, procedure.task.cell
-    kind, reasons = procedure.route or route(task.goal, cell.source if cell else _code(procedure.workspace))
-    if kind != "general" and not procedure.route:
-        given = any(pack.name == kind for pack in packs)
-        declines = next((pack.declines for pack in BUILT_IN if pack.name == kind), "It is not installed")
-        procedure.consider(
-            f"{kind} pack",
-            given,
-            "The task is routed to it.",
-            f"{declines}: the general pack takes the task.",
-        )
+    assert procedure.route
+    kind, reasons = procedure.route
     asking = "Nothing that a model wrote runs until you approve it."
     procedure.consider("approvals", task.asks_first, asking, "Only a wider scope or the network needs one.")
     if task.edit:
@@ -244,7 +273,9 @@ def _plan(
 
 def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | None:
     name = settings.chosen_model
-    opened = partial(open_model, home=places.home(), profile=settings.profile, providers=settings.providers)
+    opened = partial(
+        open_model, home=places.lasting(), profile=settings.profile, providers=settings.providers
+    )
     addressed = partial(opened, base_url=settings.base_url, api_key_env=settings.api_key_env)
     record = {key: getattr(settings, key) for key in ("native_tools", "input_price", "output_price")}
     models = []
@@ -267,12 +298,8 @@ def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | N
     return models[0]
 
 
-def _code(workspace: Workspace) -> str:
-    texts = []
-    for name in [name for name in workspace.editable if name.endswith((".py", ".cu"))][:_FILES_ROUTED_BY]:
-        with suppress(ToolError):
-            texts.append(workspace.peek(name, {}))
-    return "\n".join(texts)
+def _texts(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def _each(paths: Paths | None) -> list[Path]:

@@ -13,6 +13,7 @@ from nbsolve.events import Json, Kind, State, Status
 from nbsolve.store import Session, Store, Unsaved
 from nbsolve.task import CELL
 from nbsolve.views.document import document
+from nbsolve.views.plots import plots
 from nbsolve.workspace import Change, git
 from nbsolve.workspace.resaved import resaved
 from nbsolve.workspace.standing import standing_of
@@ -61,6 +62,13 @@ class Result:
         from plotly.graph_objects import Figure
 
         return Figure(figure)
+
+    @property
+    def figures(self) -> list[Any]:
+        """The plotly figures that the checks drew."""
+        from plotly.graph_objects import Figure
+
+        return list(map(Figure, plots(self.log)))
 
     @property
     def standing(self) -> Json | None:

@@ -12,7 +12,7 @@ from nbsolve.agent.run import Run
 from nbsolve.agent.secrets import MARK
 from nbsolve.errors import UsageError
 from nbsolve.events import SUCCESSES, Json, Watcher
-from nbsolve.packs.operator.tuning import Request, operator_pack
+from nbsolve.packs.hooks import finished
 from nbsolve.plan import Prepared, prepare
 from nbsolve.result import Result
 from nbsolve.sandbox import scratch_folder
@@ -92,12 +92,10 @@ def go_on(result: Result, changes: Mapping[str, Any], watch: Watcher | None) -> 
 
 def options_of(result: Result) -> Json:
     """What asks for a session's task once more."""
-    options = _logged(result.log) | result.live
+    options = _logged(result.log) | result.live | {"as_logged": True}
     options.pop("addressed", None)
     if options.pop("for_cell") and "cell" not in options:
         raise UsageError("That session's cell is no longer at hand: run the cell and %solve again.")
-    if (tuned := options.pop("tune", None)) and tuned["operator"]:
-        options["packs"] = [operator_pack(Request.of(**tuned))]
     return options
 
 
@@ -118,7 +116,7 @@ def _changed(result: Result, changes: Json) -> Json:
     provider = str(changes.get("model", options.get("model"))).partition(":")[0]
     if provider not in (str(options.get("model")).partition(":")[0], "openai-compatible"):
         options |= {"base_url": None, "context": None}  # or one provider's key would go to another
-    options |= changes
+    options |= changes | {"as_logged": "goal" not in changes}
     if lost := [name for name in _logged(result.log) if MARK.search(str(options.get(name)))]:
         raise UsageError(f"The session's {lost[0]} spelt out a secret, which was not kept: give it again.")
     return options
@@ -126,12 +124,14 @@ def _changed(result: Result, changes: Json) -> Json:
 
 def _worked(prepared: Prepared, log: Session, options: Json, watch: Watcher | None) -> Result:
     procedure = prepared.procedure
-    live = {"cell": procedure.task.cell, "packs": options.get("packs")}
+    live = {"cell": procedure.task.cell, "packs": options.get("packs"), "tools": options.get("tools")}
     live |= {name: options.get(name) for name, kept in _logged(log).items() if MARK.search(json.dumps(kept))}
     NEWEST.append(result := Result(log, procedure, {name: value for name, value in live.items() if value}))
     activity = partial(watch or (lambda *_: None), log.state)
     try:
         work(prepared, log, partial(_carry, procedure), activity)
+        for fault in finished(result, prepared.packs):
+            log.log("remark", summary=result.without_secrets(fault))
     except (Unsaved, OSError) as error:
         log.halt(str(error if isinstance(error, Unsaved) else Unsaved(error)))
     return result

@@ -11,6 +11,8 @@ CELL = "<cell>"  # a cell is edited like a file of this name
 Edits = Mapping[str, str]  # the whole new text of each changed file, by its POSIX path in the workspace
 Origin = Literal["quickfix", "model", "lowering"]
 
+PACK_NAME = r"[a-z][a-z0-9_-]+"
+
 _CODE = r"(?:(?:this|that|the|my)(?: \w+)? (?:cell|loop|code|function|script)\b|(?:this|that|it)\W*$)"
 # A few words that name some code. With a clause in them, it is something else that is slow or fast.
 _WORD = r"(?!(?:if|when|whether|unless|which|where|who|that|is|are|by|per|an?|sure) )[^\s,]+ "
@@ -26,6 +28,12 @@ _SPEED = (
 def wants_speed(goal: str) -> bool:
     """Whether a goal asks for the same results in less time."""
     return bool(re.search(_SPEED, goal, re.IGNORECASE))
+
+
+def pack_check(spec: str) -> tuple[str, str, str] | None:
+    """The parts of `PACK:NAME key=value ...`. None for a command line."""
+    found = re.match(rf"\s*({PACK_NAME}):([\w-]+)(?:\s|$)", spec)
+    return (found[1], found[2], spec[found.end() :]) if found else None
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,8 @@ class Task:
     edit: tuple[str, ...] = ()  # the write scope, as POSIX paths in `root`; "." is all of it
     checks: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()
+    hidden_checks: tuple[str, ...] = ()  # of packs
+    trusted: tuple[str, ...] = ()  # paths in `root` that the packs' checks rest on
     read: tuple[Path, ...] = ()
     allow_network: bool = False
     gpu: bool = False  # trials may use one, if the machine has one
@@ -88,6 +98,11 @@ class Task:
     roles: tuple[str, ...] = ()
     metric: str = ""  # a command whose last number is to be improved
     maximise: bool = False
+    without: tuple[str, ...] = ()  # the packs and capabilities that are turned off
+
+    @property
+    def has_hidden(self) -> bool:
+        return bool(self.hidden or self.hidden_checks)
 
     @property
     def has_stages(self) -> bool:

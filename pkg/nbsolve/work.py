@@ -1,13 +1,13 @@
 """Carries a prepared task to its end, and logs how it ended."""
 
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from nbsolve.agent.questions import keyed
 from nbsolve.agent.run import Run
 from nbsolve.checks import Trials
-from nbsolve.errors import Cancelled, NbsolveError, NeedsInput, OutOfBudget, Paused
+from nbsolve.errors import Cancelled, NbsolveError, NeedsInput, OutOfBudget, PackError, Paused
 from nbsolve.events import Json
 from nbsolve.plan import Prepared
 from nbsolve.sandbox import turn
@@ -38,6 +38,7 @@ def work(
         procedure.tools,
         procedure.guidance,
         activity,
+        procedure.hooked,
     )
     ending = _ending(run, prepared, carry)
     if ending.status in ("verified", "runs", "answered"):
@@ -63,13 +64,24 @@ def _falling_back(ending: Ending, stale: Json) -> Ending:
     return replace(ending, proposals=[earlier], chosen=0, checks=tried.get("checks", ending.checks))
 
 
+@contextmanager
+def _closing(run: Run) -> Iterator[None]:
+    with closing(run.trials):
+        try:
+            yield
+        finally:
+            for check in run.used.values():
+                with suppress(PackError), check.blamed():
+                    check.close()
+
+
 def _ending(run: Run, prepared: Prepared, carry: Callable[[Run], Ending]) -> Ending:
     if not prepared.may_run:
         return Ending("needs_input", question={"kind": "consent", "text": _NO_SANDBOX})
     stopped = prepared.procedure.stopped
     queued = turn(run.task.gpu, run.activity) if prepared.procedure.runs_code else nullcontext()
     try:
-        with queued, closing(run.trials):
+        with queued, _closing(run), prepared.procedure.blamed():
             if run.task.cell:
                 run.mark("live variables", "activated")
             return carry(run)

@@ -10,6 +10,7 @@ from nbsolve.agent.prompts import Opening
 from nbsolve.agent.questions import objection
 from nbsolve.agent.run import Run
 from nbsolve.errors import OutOfBudget, ToolError
+from nbsolve.events import Json
 from nbsolve.models import Call, Message
 from nbsolve.task import Edits
 from nbsolve.tools import Desk, Tool
@@ -24,12 +25,13 @@ class Conversation:
     """Messages are only ever added, until all are replaced at once: services cache and sign what came before."""
 
     def __init__(self, run: Run, meter: Meter, opening: Opening, tools: Sequence[Tool], edits: Edits) -> None:
-        self.desk = Desk(run.workspace, run.trials, run.session, edits)
+        self.desk = Desk(run.workspace, run.trials, run.session, edits, run.secrets.hide)
         self._run, self._meter, self._opening = run, meter, opening
         self._tools = {tool.name: tool for tool in tools}
         self._messages = list(opening.request.messages)
         self._room = opening.request.max_tokens
         self._heard = 0
+        self._kept: dict[tuple[str, str], Json] = {}  # the edits of the newest turn, as it logged them
         self._refused: list[tuple[str, str]] = []  # one call, as often as it was refused in a row
         # A resumed task begins its conversations in the same order, so each finds its own thread.
         run.conversations += 1
@@ -72,7 +74,7 @@ class Conversation:
             for text in run.session.state.steering[self._heard :]:
                 self.tell(f"The user adds: {text}")
             self._heard = len(run.session.state.steering)
-            edits, advises = kept(run, self.desk.edits), bool(run.name) and run.task.read_only
+            edits, advises = self._logged_edits(), bool(run.name) and run.task.read_only
             run.session.log("turn", thread=self._name, edits=edits, heard=self._heard, advises=advises)
             request = replace(self._opening.request, messages=tuple(self._messages), max_tokens=self._room)
             try:
@@ -88,6 +90,12 @@ class Conversation:
                 return reply.message
             # Never act on part of a reply. A model that reasons first may only need more room.
             self._room = min(2 * self._room, _MAX_REPLY_TOKENS)
+
+    def _logged_edits(self) -> Json:
+        """Only a file whose text is new is hashed."""
+        edits = self.desk.edits.items()
+        self._kept = {edit: self._kept.get(edit) or kept(self._run, dict([edit])) for edit in edits}
+        return {name: record[name] for (name, _), record in self._kept.items()}
 
     def _unread(self) -> str:
         """What the model has been told since its last reply."""
@@ -108,12 +116,14 @@ class Conversation:
         run.activity(summary)
         if self._tools:
             run.mark("tools", "activated")
+        before = self.desk.edits
         try:
-            output = self._unless_known(self._allowed(call)(self.desk, call.arguments))
+            output = self._unless_known(run.hooked(self._allowed(call))(self.desk, call.arguments))
         except ToolError as error:
             output = f"Error: {error}"
         refused, this = output.startswith("Error: "), (call.name, call.arguments)
-        run.session.log("tool", name=call.name, summary=summary, refused=refused)
+        diff = run.kept_diff(self.desk.edits) if self.desk.edits != before else None
+        run.session.log("tool", name=call.name, summary=summary, refused=refused, diff=diff)
         self._refused = [each for each in (*self._refused, this) if refused and each == this]
         if len(self._refused) >= _MAX_SAME_REFUSALS:
             raise run.giving_up(f"The model is stuck: it repeats a call that is refused. {output}")

@@ -1,5 +1,6 @@
 """The state of one task at work, and the only way in which a candidate gets judged."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Any, Literal
 from nbsolve.agent.questions import Approved
 from nbsolve.agent.secrets import Secrets
 from nbsolve.checks import Check, Trials, Verdict
-from nbsolve.errors import Cancelled, ModelError, NbsolveError, OutOfBudget, Paused
+from nbsolve.errors import Cancelled, ModelError, NbsolveError, OutOfBudget, PackError, Paused
 from nbsolve.events import Json
 from nbsolve.models import Model
 from nbsolve.store import Session
@@ -77,6 +78,8 @@ class Run:
     tools: Sequence[Tool]
     guidance: str
     watch: Callable[[str, float | None], None]
+    hooked: Callable[[Tool], Tool] = lambda tool: tool  # with the packs' hooks around it
+    used: dict[int, Check] = field(default_factory=dict)  # to be closed; children and lanes share it
     attempts: list[Attempt] = field(default_factory=list)  # one for each candidate, repeats included
     baseline: Attempt = field(default=Attempt(Candidate({}, "quickfix"), ()))
     name: str = ""  # of a child; its conversations are filed under it
@@ -190,10 +193,13 @@ class Run:
             "attempt",
             summary=self.secrets.hide(summary),
             origin=candidate.origin,
-            diff=self.session.keep(self.workspace.diff(candidate.edits).encode(errors="replace")),
-            checks=self.records(attempt),
+            diff=self.kept_diff(candidate.edits),
+            checks=self.records(attempt, shown=False),
             metrics=attempt.metrics,
         )
+
+    def kept_diff(self, edits: Edits) -> str:
+        return self.session.keep(self.workspace.diff(edits).encode(errors="replace"))
 
     def judge(self, candidate: Candidate, hidden: bool) -> Attempt:
         started, verdicts = time.monotonic(), []
@@ -208,22 +214,27 @@ class Run:
         verdicts.sort(key=lambda pair: _weight(pair[1]))
         return Attempt(candidate, tuple(verdicts), time.monotonic() - started)
 
-    def records(self, attempt: Attempt) -> list[Json]:
+    def records(self, attempt: Attempt, shown: bool = True) -> list[Json]:
+        """Plots and tables are kept only for an attempt that is `shown`."""
         snapshot = self.workspace.digest(self.workspace.joined(attempt.candidate.edits))
-        return [
-            {
-                "name": self.secrets.hide(check.name),
+        records, hide = [], self.secrets.hide_all
+        for check, verdict in attempt.verdicts:
+            record = {
+                "name": hide(check.name),
                 "passed": verdict.passed,
                 "hidden": check.hidden,
                 "outcome": verdict.outcome,
-            }
-            | {
-                "detail": self.secrets.hide(verdict.detail),
+                "detail": hide(verdict.detail),
                 "weaknesses": verdict.weaknesses,
                 "snapshot": snapshot,
+                "metrics": verdict.metrics,
             }
-            for check, verdict in attempt.verdicts
-        ]
+            if shown and verdict.plots:
+                record["plots"] = self.session.keep(hide(json.dumps(list(verdict.plots))).encode())
+            if shown and not attempt.candidate.edits and (table := verdict.artifacts.get("table")):
+                record["table"] = hide(table)
+            records.append(record)
+        return records
 
     def _key(self, candidate: Candidate) -> tuple[str, str]:
         return self.workspace.digest(candidate.edits), candidate.origin
@@ -236,10 +247,17 @@ class Run:
         elif self.baseline.verdicts and self.baseline.last.asserted and not check.hidden:
             # The check ran its course before, so a candidate that takes far longer is looping.
             seconds = min(seconds, max(_LEAST_SECONDS, int(20 * self.baseline.seconds)))
+        self.used[id(check)] = check
         try:
-            verdict = check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
-            suspect = verdict.passed and candidate.origin == "model"
-            return check.audit(self.trials, edits, verdict) if suspect else verdict
+            with check.blamed():
+                verdict = check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
+                if not isinstance(verdict, Verdict):
+                    raise TypeError(f"A check gives a Verdict, not {verdict!r}")
+                suspect = verdict.passed and candidate.origin == "model"
+                return check.audit(self.trials, edits, verdict) if suspect else verdict
+        except PackError as error:
+            # With edits it is a failure, since what could not run can still be applied.
+            return Verdict("failed" if edits else "could not run", str(error))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             if candidate.origin != "model":
                 raise

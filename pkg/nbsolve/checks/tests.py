@@ -25,7 +25,7 @@ class Pytest(Check):
         self._place = place  # the folder and the variables to run with
         self.program = {"arguments": ["-m", "pytest", *arguments], **place}
         self._extra: dict[str, bytes] = {}
-        self._before: Json = {"outcomes": {}, "broken": []}  # the report on the unchanged project
+        self.before: Json = {"outcomes": {}, "broken": []}  # the report on the unchanged project
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         canary = f"test_{secrets.token_hex(6)}"
@@ -41,7 +41,7 @@ class Pytest(Check):
         outcomes = report["outcomes"]
         sang = [outcomes.pop(test) for test in list(outcomes) if test.endswith(canary)]
         if not edits:
-            self._before = report
+            self.before = report
         if report["failures"]:
             unknown = re.match(r"FixtureLookupError: \('(\w+)'", report["failures"][0]["causes"])
             if unknown and (self.hidden or not edits):
@@ -84,7 +84,7 @@ class Pytest(Check):
         return Pytest(self.name, self._arguments, {**self._place, "aside": list(tests)})
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
-        failing = [test for test, outcome in self._before["outcomes"].items() if outcome == "failed"]
+        failing = [test for test, outcome in self.before["outcomes"].items() if outcome == "failed"]
         order: Json = {"arguments": self._arguments, "canary": "", "failing": failing, **self._place}
         trial = trials.job(
             "tests", {}, 3 * seconds + 10, sieve=trials.sieve_order(path, variants, seconds), **order
@@ -92,7 +92,7 @@ class Pytest(Check):
         return list((trial.report or {}).get("alive", ()))
 
     def _problems(self, trials: Trials, report: Json) -> Iterator[str]:
-        outcomes, before = report["outcomes"], self._before["outcomes"]
+        outcomes, before = report["outcomes"], self.before["outcomes"]
         for test in {**before, **outcomes}:
             outcome, earlier = outcomes.get(test, "not collected"), before.get(test)
             may_skip = earlier == "skipped" or (earlier in (None, "not run") and test not in report["dodged"])
@@ -101,7 +101,7 @@ class Pytest(Check):
         # A file that could not be collected before says for itself which tests it has.
         seen = {test.partition("[")[0] for test in (*outcomes, *report["deselected"])}
         files = {test.partition("::")[0] for test in outcomes} - {test.partition("::")[0] for test in before}
-        for file in sorted(files | set(self._before["broken"])):
+        for file in sorted(files | set(self.before["broken"])):
             declared = [
                 f"{file}::{name}" for name in _declared(self._source(trials, report["rootdir"], file))
             ]

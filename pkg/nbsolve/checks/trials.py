@@ -73,6 +73,20 @@ class Trials:
             self.task, self.workspace.elsewhere(scratch / "write"), self.sandbox, self._python, scratch
         )
 
+    @cached_property
+    def oracle(self) -> "Trials":
+        """For a simulator or a judge: a sandbox that no candidate enters, with nbsolve's own Python."""
+        oracle, owner = self.beside("oracle"), threading.current_thread()
+        oracle._python = Python.current()
+        oracle.tick = lambda: self.tick() if threading.current_thread() is owner else None
+        return oracle
+
+    def copy(self, edits: Edits) -> Path:
+        """The folder of a clean snapshot with these edits."""
+        self.policy  # noqa: B018  # it makes the folders
+        self._snapshot(edits, {})
+        return self.workspace.copy
+
     def start(self, job: str) -> Process:
         """The server, which imports what this job needs while the caller goes on."""
         if not self._server:
@@ -148,6 +162,11 @@ class Trials:
             self._exchange({}, _LEAVING_SECONDS)
 
     def close(self) -> None:
+        self._stop()
+        if "oracle" in vars(self):
+            self.oracle.close()
+
+    def _stop(self) -> None:
         if self._server:
             with self._server:
                 self._server = None
@@ -167,7 +186,7 @@ class Trials:
             if exchange.status is None:
                 server.kill()
                 exchange.join(2)
-                self.close()
+                self._stop()
         # Without its token, a report is not from a process that has stayed.
         ended = not timed_out and (exchange.status is not None or not job.get("stay"))
         report = exchange.report if ended else None

@@ -1,7 +1,8 @@
 """A check judges a snapshot. Nothing else decides whether a candidate is good."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,7 @@ class Verdict:
     fingerprint: str = ""  # equal for candidates that gave the same results
     metrics: Json = field(default_factory=dict)  # what was measured, for a choice among passes
     artifacts: Json = field(default_factory=dict)
+    plots: Sequence[Json] = ()  # for plotly
 
     @property
     def passed(self) -> bool:
@@ -56,6 +58,8 @@ class Check(ABC):
     models_only = False  # quick fixes and the unchanged code are exempt
     preserves = False  # it holds the code to what it did before, so unchanged code passes
     program: Json | None = None  # the `arguments`, `folder` and `env` with which Python would run it
+    trusted: Sequence[str] = ()  # paths in the workspace that it rests on, and no candidate may change
+    blamed: Callable[[], AbstractContextManager[None]] = nullcontext  # a pack's, around each call
 
     @abstractmethod
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict: ...
@@ -63,6 +67,9 @@ class Check(ABC):
     def audit(self, trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:
         """A second look at a pass by a model's code, which may have set out to deceive."""
         return verdict
+
+    def close(self) -> None:  # noqa: B027
+        """Called once the run has ended."""
 
     def without(self, tests: Collection[str]) -> "Check":
         """A check like this one that has seen nothing yet, and leaves out these of its tests."""

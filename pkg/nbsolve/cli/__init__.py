@@ -26,7 +26,13 @@ def program() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
-        outcome = execute(arguments, Front("nbsolve", Progress(sys.stderr)))
+        front = Front("nbsolve", Progress(sys.stderr))
+        if getattr(arguments, "events", False):
+            from nbsolve.hosts.jsonl import streamed
+
+            outcome = streamed(arguments, front)
+        else:
+            outcome = execute(arguments, front)
     except Help as request:
         print(request)
         return 0

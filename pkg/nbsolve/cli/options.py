@@ -11,11 +11,13 @@ from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import UsageError
 
 # Each command's module here, which has `declare` and `execute` and is imported only when it is chosen.
-_COMMANDS = {
+COMMANDS = {
     "solve": ("tasks", "repair or write code in a sandbox, and check it"),
     "inspect": ("tasks", "show what solve would do, with no model call and no edit"),
     "ask": ("tasks", "answer a question about the code, changing nothing"),
     "tune": ("tasks", "write a verified, measured kernel for PyTorch code"),
+    "check": ("tasks", "run checks on the code as it is, with no repair"),
+    "bench": ("bench", "measure models and policies on a suite of tasks"),
     "sessions": ("store", "list the sessions of all workspaces, newest first"),
     "show": ("sessions", "show a session's result"),
     "apply": ("sessions", "write a session's fix"),
@@ -37,8 +39,14 @@ _COMMANDS = {
     "models": ("models", "list the providers and models of the catalog"),
     "usage": ("models", "show what the models have cost"),
     "doctor": ("doctor", "test the model, sandbox, compilers and extensions, and say how to mend each"),
-    "trust": ("trust", "let a project's nbsolve.toml set anything"),
+    "packs": ("packs", "list the packs, with their checks, tools and commands, and the prompts"),
+    "trust": ("trust", "let a project's nbsolve.toml set anything, and its packs load"),
+    "chat": ("hosts", "work in an interactive terminal session"),
+    "rpc": ("hosts", "serve JSON-RPC on stdin and stdout"),
+    "mcp": ("hosts", "serve the notebook, map and solve tools to other agents"),
 }
+_RUNS = ("solve", "ask", "tune", "check", "resume", "fork", "answer", "recheck")
+TASKS = ("solve", "inspect", "ask", "resume", "fork")  # these take the packs' flags
 # A goal is prose: its quotes and apostrophes are its own, and options start only outside `code` and "quotes".
 _PROSE = re.compile(
     r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'(?!\w)|(?!(?<!\S)(?:--[a-z]|-h\s*$)).)*""", re.DOTALL
@@ -57,19 +65,14 @@ class _Parser(argparse.ArgumentParser):
         raise Help(self.format_help().rstrip())
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
-    """Raises Help or UsageError."""
-    parser = _Parser(prog="nbsolve", description="A coding agent that proves its work.", allow_abbrev=False)
-    parser.add_argument("--version", action="store_true", help="show the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (module, summary) in _COMMANDS.items():
-        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name in words[:1]:
-            added.add_argument("--json", action="store_true", help="print JSON")
-            import_module(f"nbsolve.cli.{module}").declare(name, added)
+def parse(words: Sequence[str], packs: bool = True) -> argparse.Namespace:
+    """Raises Help or UsageError. Without `packs`, a task's options that may be theirs are left in `unknown`."""
+    parser, _ = _parsers(words, packs)
     arguments, rest = parser.parse_known_args(words)
     unknown = [word for word in rest if word.startswith("-") or "goal" not in arguments]
-    if unknown:
+    if unknown and not packs and arguments.command in TASKS:
+        arguments.unknown = unknown
+    elif unknown:
         raise UsageError(f"Unknown option {unknown[0]}: see --help.")
     if vars(arguments).pop("version"):
         from importlib.metadata import version
@@ -82,7 +85,50 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def parse_magic(command: str, line: str) -> argparse.Namespace:
+def parser_of(words: Sequence[str]) -> argparse.ArgumentParser:
+    """That of the command `words[0]`."""
+    if not (parser := _parsers(words, packs=True)[1].get(words[0])):
+        raise UsageError(f"Unknown command {words[0]}: see --help.")
+    return parser
+
+
+def _parsers(words: Sequence[str], packs: bool) -> tuple[_Parser, dict[str, _Parser]]:
+    """Packs are loaded only for help, and for a word that is not nbsolve's own."""
+    first = words[0] if words else "--help"
+    summaries = {name: summary for name, (_, summary) in COMMANDS.items()}
+    if packs and first not in (*COMMANDS, "--version"):
+        added = _module("packs")
+        summaries |= {
+            name: added.summary(name, pack) for name, pack in added.owners().items() if name not in COMMANDS
+        }
+        if first not in summaries and not first.startswith("-"):
+            raise UsageError(" ".join([f"Unknown command {first}: see --help.", *added.faults()]))
+    parser = _Parser(prog="nbsolve", description="A coding agent that proves its work.", allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="show the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in summaries.items():
+        commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    if chosen := commands.choices.get(first):
+        _declare(first, chosen)
+    if chosen and packs and first in TASKS:
+        known = chosen._option_string_actions.keys() - {"--help", "-h"}
+        if any(re.match(r"--[a-z]|-h$", word) and word.partition("=")[0] not in known for word in words):
+            place = _Parser(add_help=False, allow_abbrev=False)
+            place.add_argument("--workspace", default=".")
+            _module("packs").add_flags(chosen, place.parse_known_args(words)[0].workspace)
+    return parser, commands.choices
+
+
+def _declare(command: str, parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    if command in _RUNS:
+        parser.add_argument(
+            "--events", action="store_true", help="print a JSON line for each event, then the result"
+        )
+    _module(command).declare(command, parser)
+
+
+def parse_magic(command: str, line: str, packs: bool = True) -> argparse.Namespace:
     if command == "tune":  # a call's quotes are Python's, wherever the options stand
         line = re.sub(r"\A\s*(--[^(]*\s)(\S+\(.*)", r"\2 \1", line)
     goal = "" if command == "nbsolve" else _PROSE.findall(line)[0]
@@ -90,7 +136,7 @@ def parse_magic(command: str, line: str) -> argparse.Namespace:
     words.whitespace_split, words.commenters, words.escapedquotes = True, "", '"'
     words.escape = "\\" if '\\"' in line or "\\ " in line else ""  # or it is a Windows path
     try:
-        arguments = parse([*([] if command == "nbsolve" else [command]), *words])
+        arguments = parse([*([] if command == "nbsolve" else [command]), *words], packs)
     except ValueError as error:
         raise UsageError(f"The options cannot be read: {str(error).lower()}.") from None
     if goal := re.sub(r"""\A(["'])((?:(?!\1).)*)\1\Z""", r"\2", goal.strip()):
@@ -100,6 +146,11 @@ def parse_magic(command: str, line: str) -> argparse.Namespace:
 
 def execute(arguments: argparse.Namespace, front: Front) -> Outcome:
     options = {name: value for name, value in vars(arguments).items() if value is not None}
-    command, _ = options.pop("command"), options.pop("json")
-    outcome: Outcome = import_module(f"nbsolve.cli.{_COMMANDS[command][0]}").execute(command, options, front)
+    command = options.pop("command")
+    options = {name: value for name, value in options.items() if name not in ("json", "events")}
+    outcome: Outcome = _module(command).execute(command, options, front)
     return outcome
+
+
+def _module(command: str) -> Any:
+    return import_module(f"nbsolve.cli.{COMMANDS[command][0] if command in COMMANDS else 'packs'}")

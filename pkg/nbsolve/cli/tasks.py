@@ -1,12 +1,16 @@
 """The commands that start a task."""
 
+import re
+import shlex
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.config import MODES
 from nbsolve.errors import Conflict, UsageError
+from nbsolve.task import pack_check
 from nbsolve.views import budget_figure, plan_text
 
 if TYPE_CHECKING:
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 def declare(command: str, parser: ArgumentParser) -> None:
     if command == "tune":
         _add_tune_options(parser)
+    elif command == "check":
+        _add_check_options(parser)
     else:
         parser.add_argument("goal", nargs="*", metavar="QUESTION" if command == "ask" else "GOAL")
         add_task_options(parser, edits=command != "ask")
@@ -24,6 +30,14 @@ def declare(command: str, parser: ArgumentParser) -> None:
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     from nbsolve import api  # only now, so that help and mistakes are instant
 
+    if command == "check":
+        checks, page = _whole(options.pop("checks")), options.pop("html", None)
+        if page and (Path(page).is_dir() or not Path(page).parent.is_dir()):
+            raise UsageError(f"--html {page}: give a file in a folder that exists.")
+        result = api.check(*checks, **options, watch=front.watch)
+        if page:
+            Path(page).write_text(result.export("html"), "utf-8")
+        return Outcome.of(result, front)
     goal = options.pop("goal")
     if command == "inspect":
         plan = api.inspect(goal, **options, cell=front.cell, watch=front.watch).to_dict()
@@ -47,8 +61,19 @@ def concluded(task: Callable[[], "Result"], front: Front) -> Outcome:
         return Outcome.of(NEWEST[0], front, str(refusal))  # --apply was refused, so there is a result to show
 
 
+def _whole(words: list[str]) -> list[str]:
+    """A pack's check needs no quotes: each `key=value` belongs to the one before it."""
+    checks: list[str] = []
+    for word in words:
+        if checks and pack_check(checks[-1]) and re.match(r"[a-z][\w-]*=", word):
+            checks[-1] += f" {shlex.quote(word)}"
+        else:
+            checks.append(word)
+    return checks
+
+
 def _operator(text: str, front: Front) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    from nbsolve.packs.operator.tuning import evaluated
+    from nbsolve.packs.operator.tuning.calls import evaluated
 
     if not text:
         raise UsageError(f"Say what to tune: {'a call, as in %tune f(x, w), or ' * bool(front.cell)}a file.")
@@ -69,13 +94,7 @@ def add_task_options(parser: ArgumentParser, edits: bool) -> None:
             help="a file or folder that may change (default: all but tests)",
         )
         add("--check", action="append", metavar="CMD", help="a command that must pass")
-        add("--hidden", action="append", metavar="FILE", help="a pytest file that only the final fix meets")
-        add("--allow-network", action="store_true", help="let trials use the network")
-        add(
-            "--python",
-            metavar="PATH",
-            help="the project's interpreter (default: its .venv, or the active one)",
-        )
+        _add_checking_options(parser)
         add("--mode", choices=MODES, help="ask: approve whatever of the model's is run (default: auto)")
         add(
             "--stages", metavar="FILE", help="a TOML file, or: model, repair (a method), none (default: auto)"
@@ -87,10 +106,17 @@ def add_task_options(parser: ArgumentParser, edits: bool) -> None:
         add("--git", metavar="HOW", help="checkpoint, or commit on a new branch, on Apply (default: off)")
         add("--experience", action=BooleanOptionalAction, help="try this project's verified repairs first")
         _add_trial_options(parser)
+        _add_apply(parser)
     _add_model_options(parser, calls="12 for one target, else 40")
     add("--select", action="store_true", help="let the model narrow a broad map, for you to accept")
     add(
         "--cache", action=BooleanOptionalAction, help="reuse the answer to the same question of the same code"
+    )
+    add(
+        "--without",
+        action="append",
+        metavar="NAME",
+        help="turn off a pack, a tool, a source of candidates, or the map",
     )
     add("--max-tool-calls", type=int, metavar="N", help="tool calls (default: 100)")
 
@@ -107,14 +133,44 @@ def _add_tune_options(parser: ArgumentParser) -> None:
     add("--no-compile", dest="compile", action="store_false", help="do not time torch.compile")
     add("--workspace", metavar="DIR", help="the project's folder (default: the file's, or the current one)")
     _add_trial_options(parser)
+    _add_apply(parser)
     _add_model_options(parser, calls="4")
+
+
+def _add_check_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checks", nargs="+", metavar="CHECK", help='a command, or "PACK:NAME key=value ...", in quotes')
+    add("--workspace", metavar="DIR", help="the project's folder (default: the current one)")
+    add("--html", metavar="FILE", help="write the verdicts and their plots to this page")
+    add("--name", help="for the session; it works wherever the id does")
+    _add_checking_options(parser)
+    _add_trial_options(parser)
+
+
+def _add_checking_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--hidden",
+        action="append",
+        metavar="FILE",
+        help="a pytest file or a pack's check that only the final fix meets",
+    )
+    add("--allow-network", action="store_true", help="let trials use the network")
+    add("--python", metavar="PATH", help="the project's interpreter (default: its .venv, or the active one)")
+
+
+def _add_apply(parser: ArgumentParser) -> None:
+    parser.add_argument("--apply", action="store_true", help="apply a result that is verified or runs")
 
 
 def _add_trial_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--read", action="append", metavar="PATH", help="data outside the project that trials may read")
-    add("--apply", action="store_true", help="apply a result that is verified or runs")
-    add("--sandbox", metavar="NAME", help="bubblewrap, landlock, sandbox-exec or none (default: the best)")
+    add(
+        "--sandbox",
+        metavar="NAME",
+        help="bubblewrap, landlock, podman[:IMAGE], e2b, ... (default: the best here)",
+    )
     add("--trial-timeout", type=float, metavar="S", help="seconds for one run of a check")
 
 

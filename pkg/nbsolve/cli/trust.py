@@ -18,4 +18,4 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.")
     config.remember("trusted", str(folder))
-    return Outcome({"trusted": str(folder)}, f"{folder / config.PROJECT_FILE} may now set anything.")
+    return Outcome({"trusted": str(folder)}, f"{folder} may now set anything, and load its own packs.")

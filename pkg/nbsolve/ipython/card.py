@@ -11,6 +11,8 @@ from IPython.display import display
 from nbsolve import views
 from nbsolve.cli.outcome import Progress
 from nbsolve.events import Json, State
+from nbsolve.store import Session
+from nbsolve.views.plots import plots
 
 _REDRAW_SECONDS = 0.2
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -52,7 +54,8 @@ class Card:
             self._widget.value, self._drawn = page, time.monotonic()
             self.draw(views.figure(state))
 
-    def finish(self, state: State) -> None:
+    def finish(self, log: Session) -> None:
+        state = log.state
         text = views.text(state, "%nbsolve")
         if not self._rich:
             print(text)
@@ -61,15 +64,14 @@ class Card:
         if not self._replace(bundle, _tag(state)):
             display(bundle, raw=True, metadata=_tag(state))
         self.draw(views.figure(state))
+        for plot in plots(log):
+            display(_bundle(plot), raw=True)
 
     def draw(self, figure: Json | None) -> None:
         """A plain figure that is replaced as trials come in: unlike a FigureWidget, it reopens."""
         if self._rich and figure and figure != self._figure:
             self._figure = figure
-            bundle = {
-                _PLOTLY: {**figure, "config": {"displayModeBar": False}},
-                "text/plain": "[a plotly figure]",
-            }
+            bundle = _bundle(figure)
             if self._plot:
                 self._plot.update(bundle, raw=True)
             else:
@@ -82,6 +84,10 @@ class Card:
             for part in (widget.layout, widget.style, widget):
                 part.close()
         return bool(widget)
+
+
+def _bundle(figure: Json) -> Json:
+    return {_PLOTLY: {**figure, "config": {"displayModeBar": False}}, "text/plain": "[a plotly figure]"}
 
 
 def _tag(state: State) -> Json:

@@ -32,6 +32,8 @@ class NbsolveMagics(Magics):
         self._shell.events.register("pre_run_cell", self.history.begin)
         self._shell.events.register("post_run_cell", self.history.note)
         self._shell.input_transformers_cleanup.append(_keep_questions)
+        for name in _NAMES:
+            self._shell.set_hook("complete_command", _complete, str_key=f"%{name}")
 
     def detach(self) -> None:
         self._shell.events.unregister("pre_run_cell", self.history.begin)
@@ -41,6 +43,8 @@ class NbsolveMagics(Magics):
         for table in self._shell.magics_manager.magics.values():
             for name in _NAMES:
                 table.pop(name, None)
+        for name in _NAMES:
+            self._shell.strdispatchers["complete_command"].strs.pop(f"%{name}", None)
 
     @no_var_expand
     @line_cell_magic
@@ -81,7 +85,7 @@ class NbsolveMagics(Magics):
     @no_var_expand
     @line_magic
     def nbsolve(self, line: str) -> None:
-        """The command line's subcommands: apply, undo, answer, sessions, show, cancel, trust."""
+        """The command line's subcommands: check, apply, undo, answer, sessions and more. See `--help`."""
         self._run("nbsolve", line, None)
 
     def _run(self, magic: str, line: str, body: str | None) -> None:
@@ -96,7 +100,7 @@ class NbsolveMagics(Magics):
             with Card(self._shell) as card:
                 outcome = execute(arguments, Front("%nbsolve", card.watch, cell))
                 if outcome.result and not arguments.json:
-                    card.finish(outcome.result.state)
+                    card.finish(outcome.result.log)
                 else:
                     print(json.dumps(outcome.json, indent=2) if arguments.json else outcome.text)
                     card.draw(None if arguments.json else outcome.figure)
@@ -149,6 +153,17 @@ class _NoAutomagic(PrefilterChecker):
     def check(self, line_info: Any) -> Any:
         assert self.prefilter_manager
         return self.prefilter_manager.get_handler_by_name("normal") if line_info.ifun in _NAMES else None
+
+
+def _complete(shell: InteractiveShell, event: Any) -> list[str]:
+    from nbsolve.cli.completion import completions
+
+    magic, *words = re.split(r"\s+", event.text_until_cursor.lstrip().lstrip("%"))
+    typed = (words or [""])[-1].lstrip("\"'")
+    offered = completions([*[magic] * (magic != "nbsolve"), *words[:-1], typed])
+    if not (words and offered):
+        raise ipython_errors.TryNext  # to IPython's own, which know the files and the variables
+    return [each[len(typed) - len(event.symbol) :] for each in offered]  # it breaks words at `:` and `-`
 
 
 def _keep_questions(lines: list[str]) -> list[str]:

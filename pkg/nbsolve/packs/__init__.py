@@ -1,18 +1,72 @@
-"""Packs, and the rules that route a task to one. A pack's jobs import this in the sandbox, so it loads nothing."""
+"""All that a pack may use. A pack's jobs import this in the sandbox, so each name is loaded on first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbsolve.packs.built_in import BUILT_IN
-    from nbsolve.packs.pack import Pack, check_for
-    from nbsolve.packs.routing import route
+    from nbsolve.agent.questions import objection
+    from nbsolve.agent.run import Attempt, Run
+    from nbsolve.agent.secrets import MARK, Secrets
+    from nbsolve.checks import Check, Trials, Verdict
+    from nbsolve.checks.denials import denial
+    from nbsolve.checks.evidence import trimmed
+    from nbsolve.checks.trials import Trial
+    from nbsolve.errors import ToolError, UsageError
+    from nbsolve.events import Json
+    from nbsolve.packs.finding import installed
+    from nbsolve.packs.pack import Pack
+    from nbsolve.packs.shelves import prompts
+    from nbsolve.places import home
+    from nbsolve.sandbox import Policy, Process, Python
+    from nbsolve.strategies.ending import Ending
+    from nbsolve.strategies.procedure import Kit, Procedure
+    from nbsolve.strategies.repair import Repair
+    from nbsolve.strategies.sources import Batches
+    from nbsolve.task import Candidate, Edits, Task
+    from nbsolve.tools import Desk, Tool
+    from nbsolve.trial.failure import describe
+    from nbsolve.trial.forks import FORKS
+    from nbsolve.trial.project import enter
+    from nbsolve.trial.script import module_name
 
-__all__ = ["BUILT_IN", "Pack", "check_for", "route"]
-_HOMES = {"BUILT_IN": "built_in", "Pack": "pack", "check_for": "pack", "route": "routing"}
+__all__ = [
+    "FORKS", "MARK", "Attempt", "Batches", "Candidate", "Check", "Desk", "Edits", "Ending", "Json", "Kit", "Pack", "Policy",
+    "Procedure", "Process", "Python", "Repair", "Run", "Secrets", "Task", "Tool", "ToolError", "Trial", "Trials",
+    "UsageError", "Verdict", "denial", "describe", "enter", "home", "installed", "module_name", "objection",
+    "prompts", "trimmed",
+]  # fmt: skip
+
+_HOMES = {
+    "agent.questions": "objection",
+    "agent.run": "Attempt Run",
+    "agent.secrets": "MARK Secrets",
+    "checks.denials": "denial",
+    "checks.evidence": "trimmed",
+    "checks": "Check Trials Verdict",
+    "checks.trials": "Trial",
+    "errors": "ToolError UsageError",
+    "events": "Json",
+    "packs.finding": "installed",
+    "packs.pack": "Pack",
+    "packs.shelves": "prompts",
+    "places": "home",
+    "sandbox": "Policy Process Python",
+    "strategies.ending": "Ending",
+    "strategies.procedure": "Kit Procedure",
+    "strategies.repair": "Repair",
+    "strategies.sources": "Batches",
+    "task": "Candidate Edits Task",
+    "tools": "Desk Tool",
+    # For a job in the sandbox.
+    "trial.failure": "describe",
+    "trial.forks": "FORKS",
+    "trial.project": "enter",
+    "trial.script": "module_name",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"nbsolve.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

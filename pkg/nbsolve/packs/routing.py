@@ -1,38 +1,40 @@
 """Rules, not a model, say what kind of task this is."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+
+from nbsolve.errors import ToolError
+from nbsolve.packs.pack import Pack
+from nbsolve.task import pack_check
+from nbsolve.workspace import Workspace
+
+_FILES = 20
+_CODE = (".py", ".cu", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", "CMakeLists.txt")
 
 
-@dataclass(frozen=True)
-class _Rule:
-    route: str
-    in_goal: str
-    in_code: str
+def routed(packs: Sequence[Pack], goal: str, checks: Sequence[str], code: str) -> dict[str, str]:
+    """The packs whose routes fit, with the reasons. Checks outweigh the goal, and the goal the code."""
+    ruled = [pack for pack in packs if pack.route]
+    named = [found[0] for found in map(pack_check, checks) if found]
+    reasons = {name: "A check names it." for name in named if any(pack.name == name for pack in ruled)}
+    for part, text, form, wording in (
+        ("goal", goal, r"(?i)\b(?:{})\b", "The goal says"),
+        ("code", code, "{}", "The code has"),
+    ):
+        matches = {
+            pack.name: re.search(form.format(pack.route[part]), text) for pack in ruled if part in pack.route
+        }
+        for _, name, words in sorted(
+            (match.start(), name, match[0]) for name, match in matches.items() if match
+        ):
+            reasons.setdefault(name, f"{wording} {words!r}.")
+    return reasons
 
 
-_RULES = (
-    _Rule(
-        "operator",
-        r"triton|(?:cuda|gpu|fused|custom|faster) (?:kernel|op(?:erator)?)s?"
-        r"|kernel fusion|fuse (?:the )?(?:ops|operators)",
-        r"import triton|@triton\.jit|__global__ void",
-    ),
-    _Rule(
-        "framework",
-        r"training loop|distributed training|ddp|fsdp|deepspeed|megatron|all[-_ ]?reduce|mixed precision"
-        r"|(?:tensor|pipeline|data) parallel\w*|gradient (?:accumulation|checkpointing|clipping)",
-        r"torch\.distributed|DistributedDataParallel|import deepspeed|optimizer\.step\(",
-    ),
-)
-
-
-def route(goal: str, code: str) -> tuple[str, list[str]]:
-    """The route and the reasons for it. The goal outweighs the code."""
-    for rule in _RULES:
-        if said := re.search(rf"\b(?:{rule.in_goal})\b", goal, re.IGNORECASE):
-            return rule.route, [f"The goal says {said[0]!r}."]
-    for rule in _RULES:
-        if seen := re.search(rule.in_code, code):
-            return rule.route, [f"The code has {seen[0]!r}."]
-    return "general", ["Neither the goal nor the code is about GPU kernels or a training framework."]
+def code_of(workspace: Workspace) -> str:
+    texts = []
+    for name in [name for name in workspace.editable if name.endswith(_CODE)][:_FILES]:
+        with suppress(ToolError):
+            texts.append(workspace.peek(name, {}))
+    return "\n".join(texts)

@@ -69,7 +69,7 @@ def _evidence(run: Run, attempt: Attempt) -> Json:
     caveats = [weakness for _, verdict in attempt.verdicts for weakness in verdict.weaknesses]
     if tests := [name for name in attempt.candidate.edits if run.workspace.judges.is_run(name)]:
         caveats.append(f"The change touches {tests[0]}, which is part of the checks.")
-    strength = "weaker" if caveats else "strong" if run.task.hidden else "good"
-    if not run.task.hidden:
+    strength = "weaker" if caveats else "strong" if run.task.has_hidden else "good"
+    if not run.task.has_hidden:
         caveats.append("No test was held back, so a fix could fit the visible cases alone.")
     return {"strength": strength, "caveats": list(dict.fromkeys(caveats))}

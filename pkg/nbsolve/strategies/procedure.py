@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,20 @@ SHORT_PATH_CALLS, LOOP_CALLS = 12, 40
 class Kit:
     """What the settings and the packs offer a task."""
 
+    task: Task
+    workspace: Workspace  # of that task
     scratch: Path
     model: Model | None
-    pack_tools: Sequence[Tool]
+    pack_tools: Sequence[Tool]  # of two with one name, the later counts
     sources: Mapping[str, Source]
     guidance: str
     check_for: Callable[[str], Check]
+    wants_tools: bool  # the user has brought some, so even one target takes the loop
 
     @property
     def tools(self) -> list[Tool]:
-        return [*built_in(), *self.pack_tools]
+        named = {tool.name: tool for tool in (*built_in(), *self.pack_tools)}
+        return [tool for name, tool in named.items() if name not in self.task.without]
 
 
 class Procedure(ABC):
@@ -55,8 +60,11 @@ class Procedure(ABC):
                 "--stages, --branches and --role are for changes to files (--edit), but not to one notebook."
             )
         self.task, self.model, self.guidance = task, kit.model, kit.guidance
-        self.workspace = Workspace(task, kit.scratch / "write")
+        self.workspace = kit.workspace if task is kit.task else Workspace(task, kit.scratch / "write")
         self.capabilities: dict[str, Json] = {}
+        # Set once a pack has claimed the task with it.
+        self.hooked: Callable[[Tool], Tool] = lambda tool: tool
+        self.blamed: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @classmethod
     def divides(cls, task: Task) -> bool:
@@ -65,6 +73,8 @@ class Procedure(ABC):
 
     def consider(self, capability: str, selected: bool, because: str, or_not: str = "") -> None:
         """Record whether a capability is selected, with the reason for and the reason against."""
+        if capability in self.task.without:
+            selected, or_not = False, "It was turned off (--without)."
         stages = {"selected": selected, "activated": False, "delivered": False}
         self.capabilities[capability] = {**stages, "reason": because if selected else or_not}
 

@@ -12,6 +12,7 @@ from nbsolve.events import Status
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
 from nbsolve.strategies.procedure import LOOP_CALLS, SHORT_PATH_CALLS, Kit, Procedure
+from nbsolve.strategies.recall import begun
 from nbsolve.strategies.revision import earlier, is_instructed
 from nbsolve.strategies.search import Source, search
 from nbsolve.strategies.sources import furthest
@@ -23,8 +24,11 @@ class Repair(Procedure):
     def __init__(self, task: Task, kit: Kit) -> None:
         super().__init__(task, kit)
         self.validate()
-        self.checks = [*self.visible_checks(list(map(kit.check_for, task.checks))), *map(Hidden, task.hidden)]
-        is_long = task.has_stages or task.roles
+        hidden = [*map(Hidden, task.hidden), *map(kit.check_for, task.hidden_checks)]
+        for check in hidden:
+            vars(check)["hidden"] = True  # it may be frozen
+        self.checks = [*self.visible_checks(list(map(kit.check_for, task.checks))), *hidden]
+        is_long = task.has_stages or task.roles or kit.wants_tools
         if (
             kit.model
             and not is_small(kit.model)
@@ -44,7 +48,7 @@ class Repair(Procedure):
         self.consider("tools", bool(self.tools), "There is more than one target or step.", no_tools)
         self.consider_map(bool(self.tools), no_tools)
         self.consider("live variables", bool(task.cell), "The task is in a kernel.", "It is about files.")
-        self.consider("hidden tests", bool(task.hidden), "They judge the final candidate.", "None was given.")
+        self.consider("hidden tests", task.has_hidden, "They judge the final candidate.", "None was given.")
         self.sources = {
             name: each for name, each in kit.sources.items() if self.capabilities[name]["selected"]
         }
@@ -55,7 +59,7 @@ class Repair(Procedure):
             raise UsageError(
                 f"{task.root} holds more than a project: work in a folder of its own, or give --workspace."
             )
-        if task.cell and task.hidden and not task.edit:
+        if task.cell and task.has_hidden and not task.edit:
             raise UsageError("--hidden tests files, not a cell: give --edit too.")
 
     def visible_checks(self, given: Sequence[Check]) -> Sequence[Check]:
@@ -66,7 +70,7 @@ class Repair(Procedure):
         return [CellGuards(cell), CellRuns(cell), *given] if cell else given or [Imports()]
 
     def carry(self, run: Run) -> Ending:
-        baseline = run.begin()
+        baseline = begun(run)
         failed_cell = run.task.cell and run.task.cell.error
         refactors = run.task.goal and baseline.passed and any(check.preserves for check in run.checks)
         if refactors and "model" not in self.sources:
@@ -159,7 +163,7 @@ def asking_to_read(run: Run, attempt: Attempt, ending: Ending) -> Ending:
 
 
 def _with_hidden(run: Run, attempt: Attempt) -> Attempt:
-    if not (run.task.hidden and attempt.passed):
+    if not (run.task.has_hidden and attempt.passed):
         return attempt
     run.mark("hidden tests", "activated")
     run.activity("Running the hidden tests")

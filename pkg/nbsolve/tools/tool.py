@@ -3,20 +3,21 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from nbsolve.checks import Trials
-from nbsolve.errors import ToolError
+from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.store import Session
 from nbsolve.task import CELL, Edits
+from nbsolve.tools.parameters import Parameters
 from nbsolve.workspace import Workspace, is_notebook
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from nbsolve.index import Index
+
+Effect = Literal["read", "write", "execute"]
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Desk:
     trials: Trials
     session: Session
     edits: Edits = field(default_factory=dict)
+    hide: Callable[[str], str] = str  # takes the secrets out of a text that is to be logged
 
     @property
     def index(self) -> "Index":
@@ -46,35 +48,50 @@ def index_of(workspace: Workspace, edits: Edits, progress: Callable[[int, int], 
 
 @dataclass(frozen=True)
 class Tool:
-    """The function takes a Desk and then the model's arguments. Its docstring is what the model is told."""
+    """The model is told the function's docstring, and fills its parameters but for a Desk."""
 
     name: str
-    effect: Literal["read", "write", "execute"]
-    function: Callable[..., str]
+    effect: Effect
+    function: Callable[..., Any]
+    around: Callable[[Callable[[], str], Desk, str], str] | None = (
+        None  # given the call and its valid arguments
+    )
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], effect: Effect = "execute", name: str = "") -> Self:
+        name = name or getattr(function, "__name__", "")
+        if not (callable(function) and name.isascii() and name.replace("-", "_").isidentifier()):
+            raise UsageError(f"A tool is a function with a plain name, and {function!r} is not.")
+        if inspect.iscoroutinefunction(function):
+            raise UsageError(f"The tool {name} is async: give a plain function.")
+        if effect not in get_args(Effect):
+            raise UsageError(f"A tool's effect is one of {', '.join(get_args(Effect))}, not {effect!r}.")
+        return cls(name, effect, function)
 
     def __call__(self, desk: Desk, arguments: str) -> str:
-        from pydantic import ValidationError
-
         try:
-            valid = self._parameters.model_validate_json(arguments or "{}")
-        except ValidationError as error:
-            problems = (f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
-            raise ToolError("; ".join(problems)) from None
-        return self.function(desk, **dict(valid))
+            call = partial(self._text, self._parameters.from_json(arguments := arguments or "{}", desk))
+        except ValueError as error:
+            raise ToolError(str(error)) from None
+        return self.around(call, desk, arguments) if self.around else call()
 
     @cached_property
     def schema(self) -> Json:
-        parameters = self._parameters.model_json_schema()
-        for part in (parameters, *parameters["properties"].values()):
-            part.pop("title", None)
-        return {"name": self.name, "description": inspect.getdoc(self.function), "parameters": parameters}
+        description = inspect.getdoc(self.function) or self.name
+        return {"name": self.name, "description": description, "parameters": self._parameters.schema}
 
     @cached_property
-    def _parameters(self) -> "type[BaseModel]":
-        from pydantic import create_model
+    def _parameters(self) -> Parameters:
+        try:
+            return Parameters(self.function, Desk)
+        except Exception as error:  # pydantic has a class for each way in which a type will not do
+            reason = str(error).partition(". ")[0]
+            raise UsageError(
+                f"The parameters of the tool {self.name} must be JSON values: {reason}."
+            ) from None
 
-        _, *given = inspect.signature(self.function, eval_str=True).parameters.values()
-        fields: dict[str, Any] = {
-            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in given
-        }
-        return create_model(self.name, __config__={"extra": "forbid"}, **fields)
+    def _text(self, arguments: Json) -> str:
+        from pydantic_core import to_json
+
+        result = self.function(**arguments)
+        return result if isinstance(result, str) else to_json(result, fallback=repr).decode()

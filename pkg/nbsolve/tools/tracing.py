@@ -5,7 +5,7 @@ from nbsolve.checks.observing import Unobserved, observed
 from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.task import Edits
-from nbsolve.tools.tool import Desk, Tool
+from nbsolve.tools.tool import Desk
 
 _SECONDS = 60
 
@@ -36,6 +36,3 @@ def last_calls(trials: Trials, edits: Edits, program: Json, function: str = "") 
     return "\n".join(
         [f"The last {len(calls)} of {count} calls, in the order in which they ended:", *map(str, calls)]
     )
-
-
-TRACE = Tool("trace", "execute", trace)

@@ -16,6 +16,8 @@ def document(log: Session) -> Json:
         "session": state.session,
         "name": state.name or None,
         "parent": state.parent,
+        "role": state.role,
+        "children": list(state.children.values()),
         "goal": state.plan.get("goal"),
         "workspace": state.plan.get("workspace"),
         "version": state.version,

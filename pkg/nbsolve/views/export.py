@@ -1,6 +1,7 @@
 """A session as a file to share. Whole files of the user's are left out: only diffs and messages go in."""
 
 import json
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from nbsolve.events import FORMAT, Event, Json, State
 from nbsolve.store import Session
 from nbsolve.views import card
 from nbsolve.views.plain import printable
+from nbsolve.views.plots import plots
 
 FORMATS = ("html", "jsonl", "trajectory")
 
@@ -31,7 +33,19 @@ def export(log: Session, form: str, hide: Callable[[Any], Any]) -> str:
         return _lines(_trajectory(state, entries))
     when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(state.started))
     page = card.template("export.html").render(state=state, when=when, card=card.html(state), entries=entries)
-    return printable(page)
+    return _with_plots(printable(page), hide(plots(log, hidden=False)))
+
+
+def _with_plots(page: str, drawn: list[Json]) -> str:
+    """plotly.js is put into the page, which so needs no network. No script runs but those with the nonce."""
+    if not drawn:
+        return page
+    from plotly.offline import get_plotlyjs
+
+    nonce = secrets.token_hex(16)
+    scripts = card.template("plots.html").render(plots=drawn, nonce=nonce, library=get_plotlyjs())
+    page = page.replace("default-src 'none';", f"default-src 'none'; script-src 'nonce-{nonce}';", 1)
+    return page.replace("<h2>", f"{scripts}\n<h2>", 1)
 
 
 def _entries(log: Session) -> Iterator[Json]:
@@ -64,7 +78,7 @@ def _without_hidden_tests(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     copied = {key: _without_hidden_tests(value) for key, value in data.items()}
-    return copied | {"detail": ""} if data.get("hidden") is True else copied
+    return copied | {"detail": "", "metrics": {}, "table": None} if data.get("hidden") is True else copied
 
 
 def _said(message: Json) -> Json:

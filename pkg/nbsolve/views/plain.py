@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def text(state: State, command: str) -> str:
-    lines = [f"{words.HEADLINES[state.status]}. {state.reason}".strip(), state.answer]
+    lines = [f"{words.headline(state)}. {state.reason}".strip(), state.answer]
     lines += [f"  {each['place']}: {each['code']}" for each in state.citations if each["exists"]]
     lines += [f"  {line}" for line in words.stages(state)]
     lines += [state.question["text"], state.question.get("shown", "")] if state.question else []

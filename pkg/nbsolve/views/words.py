@@ -22,15 +22,21 @@ _STAGE_MARKS = {"done": "✓", "failed": "✗", "started": "…"}
 _MAX_STAGES = 20
 
 
+def headline(state: State) -> str:
+    of_a_check = {"unchanged": "Passed", "failed": "Failed"} if state.plan.get("route") == "check" else {}
+    return of_a_check.get(state.status, HEADLINES[state.status])
+
+
 def shown(state: State) -> list[Json]:
     return [state.proposal] if state.proposal else state.proposals
 
 
 def stages(state: State) -> list[str]:
     """The newest. Their marks say what was carried out: only the checks are evidence."""
-    return [f"{_STAGE_MARKS[each['status']]} {each['summary']}" for each in state.stages.values()][
-        -_MAX_STAGES:
-    ]
+    lines = [f"{_STAGE_MARKS[each['status']]} {each['summary']}" for each in state.stages.values()]
+    ends = {name: child[len(state.session) - 6 :] for name, child in state.children.items()}
+    roles = [f"{role} `{ends[name]}`" for name, role in state.roles.items()][-_MAX_STAGES:]
+    return lines[-_MAX_STAGES:] + [f"Child sessions: {', '.join(roles)}"] * bool(roles)
 
 
 def cost(state: State) -> str:
@@ -89,6 +95,8 @@ def half_run(proposal: Json) -> list[str]:
 def next_step(state: State, command: str) -> str:
     """`command` is how this front end spells `nbsolve`."""
     name, proposal = state.session[-6:], state.proposal
+    if state.role and state.parent:
+        return f"This is the {state.role} of a task: `{command} show {state.parent[-6:]}`."
     if state.question and state.question["kind"] == "choice":
         return f"Apply with `{command} apply {name} --choice {'N' if state.proposals[1:] else 1}`."
     if state.question:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from nbsolve.errors import ToolError
-from nbsolve.task import Task
+from nbsolve.places import PROJECT_FILE, PROJECT_FOLDER
+from nbsolve.task import Task, pack_check
 
 _CONFIGURATION = r"\.?pytest\.(ini|toml) | pyproject\.toml | tox\.ini | setup\.cfg"
 _BY_NAME = re.compile(
@@ -24,8 +25,9 @@ _A_CHECKER = re.compile(r"test|check|verif|valid|eval|grade|bench")
 class Judges:
     def __init__(self, task: Task, names: Sequence[str], read: Callable[[str], str]) -> None:
         self._task, self._names, self._read = task, names, read
-        self._active = bool(task.checks or task.hidden)
-        words = {word for check in task.checks for word in re.split(r"::|[\s;&|<>=\"']+", check) if word}
+        self._active = bool(task.checks or task.has_hidden)
+        commands = [check for check in task.checks if not pack_check(check)]
+        words = {word for check in commands for word in re.split(r"::|[\s;&|<>=\"']+", check) if word}
         spelt = {PurePosixPath(word.removeprefix(f"{task.root}/")).as_posix() for word in words}
         spelt |= {"Makefile"} if "make" in words else set()
         self._run = {name for name in names if name in spelt or name.rpartition("/")[2] in spelt}
@@ -36,7 +38,8 @@ class Judges:
         }
 
     def __contains__(self, name: str) -> bool:
-        return self._active and (name in self._fixed or bool(_BY_NAME.fullmatch(name)))
+        trusted = any(PurePosixPath(name).is_relative_to(path) for path in self._task.trusted)
+        return self._active and (trusted or name in self._fixed or bool(_BY_NAME.fullmatch(name)))
 
     def is_run(self, name: str) -> bool:
         """Whether a check is this file, be it editable or not."""
@@ -44,6 +47,9 @@ class Judges:
 
     def objection(self, name: str, before: str, after: str) -> str | None:
         """Why a file that is no test still may not be changed so."""
+        is_setting = {PROJECT_FILE, PROJECT_FOLDER} & set(PurePosixPath(name.lower()).parts)
+        if is_setting and not any(PROJECT_FOLDER in path or path == name for path in self._task.edit):
+            return f"{name} says what nbsolve may do. Only an --edit that names it lets it change."
         if not self._active:
             return None
         if not name.endswith(".py"):

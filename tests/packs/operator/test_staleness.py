@@ -15,7 +15,7 @@ from torch import nn
 from nbsolve.packs.operator.compiler import Unsupported, record
 from nbsolve.packs.operator.delivery import Unguardable, deliver, execute, insert, load
 from nbsolve.packs.operator.edit import unwrapping
-from nbsolve.packs.operator.tuning import Request
+from nbsolve.packs.operator.tuning.request import Request
 
 X, LABELS = torch.randn(4, 8), torch.arange(4)
 

@@ -1,12 +1,11 @@
-"""Differential checks, measured optimisation, and what helps a model to find a fault."""
+"""Measured optimisation, and what helps a model to find a fault."""
 
 from nbsolve.agent.prompts import is_small
-from nbsolve.checks import Check
 from nbsolve.errors import UsageError
 from nbsolve.packs.pack import Pack
 from nbsolve.strategies.procedure import Kit, Procedure
 from nbsolve.task import Task, wants_speed
-from nbsolve.tools.tracing import TRACE
+from nbsolve.tools.tracing import trace
 from nbsolve.workspace import is_notebook
 from nbsolve.workspace.statements import split_at
 
@@ -21,7 +20,7 @@ def _claim(task: Task, kit: Kit) -> Procedure | None:
         from nbsolve.packs.measure.procedure import CellOptimisation, FileOptimisation
 
         return (CellOptimisation if task.cell and not task.metric else FileOptimisation)(task, kit)
-    if is_plain and kit.model and not (is_small(kit.model) or task.cell or task.checks or task.hidden):
+    if is_plain and kit.model and not (is_small(kit.model) or task.cell or task.checks or task.has_hidden):
         from nbsolve.packs.measure.reproducing import Reproducing
 
         return Reproducing(task, kit)
@@ -36,21 +35,7 @@ def _has_workload(task: Task) -> bool:
     return bool(whole) and not (cell.error or task.edit or is_a_check)
 
 
-def _reference(
-    target: str, reference: str, examples: str = "", count: str = "", tolerance: str = "1e-9"
-) -> Check:
-    from nbsolve.packs.measure.differential import Differential
-
-    return Differential(target, reference, examples, count, tolerance)
-
-
-def _before(target: str, examples: str = "", count: str = "", tolerance: str = "1e-9") -> Check:
-    from nbsolve.packs.measure.differential import Differential
-
-    return Differential(target, None, examples, count, tolerance)
-
-
-def consider_measures(procedure: Procedure) -> None:
+def _explain(procedure: Procedure) -> None:
     """Say why each of these is selected or not, unless the procedure has."""
     task = procedure.task
     converses = procedure.capabilities.get("model", {}).get("selected") and not is_small(procedure.model)
@@ -74,5 +59,7 @@ def consider_measures(procedure: Procedure) -> None:
             procedure.consider(name, *reason)
 
 
-MEASURE = Pack("measure", tools=[TRACE], claim=_claim)
-DIFF = Pack("diff", checks={"reference": _reference, "before": _before})
+def register(api: Pack) -> None:
+    api.tool(trace)
+    api.procedure(_claim)
+    api.explain(_explain)

@@ -32,4 +32,5 @@ def _claim(task: Task, kit: Kit) -> Procedure | None:
     return NotebookRepair(task, kit, names[0])
 
 
-NOTEBOOK = Pack("notebook", claim=_claim)
+def register(api: Pack) -> None:
+    api.procedure(_claim)

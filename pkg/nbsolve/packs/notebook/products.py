@@ -20,7 +20,7 @@ Stamps = dict[Path, tuple[int, ...]]
 def stamps(trials: Trials) -> Stamps:
     """Of the plain files in the copy, if there is a check to show any to. No link is followed."""
     copy = trials.workspace.copy
-    if not (trials.task.checks or trials.task.hidden) or copy.resolve() != copy:
+    if not (trials.task.checks or trials.task.has_hidden) or copy.resolve() != copy:
         return {}
     paths = (Path(folder, name) for folder, _, names in os.walk(copy) for name in names)
     return {path: signature(status) for path in paths if stat.S_ISREG((status := path.lstat()).st_mode)}

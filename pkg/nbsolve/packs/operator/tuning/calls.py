@@ -10,7 +10,8 @@ from typing import Any
 
 from nbsolve.errors import UsageError
 from nbsolve.packs.operator.tuning.request import Request
-from nbsolve.packs.routing import route
+from nbsolve.packs.pack import Pack
+from nbsolve.packs.routing import routed
 from nbsolve.task import Task
 
 _SPEED = re.compile(
@@ -63,11 +64,11 @@ def evaluated(text: str, namespace: Mapping[str, object]) -> Call:
     return Call(operator, inputs, keywords, ast.unparse(call.func) if is_lookup and not in_module else "")
 
 
-def request_in(task: Task) -> Request | None:
+def request_in(task: Task, pack: Pack) -> Request | None:
     """For `solve`: the operator that a goal about speed names. Checks of the user's own need the general pack."""
-    if task.read_only or task.checks or task.hidden or (task.cell and task.cell.source):
+    if task.read_only or task.checks or task.has_hidden or (task.cell and task.cell.source):
         return None
-    if _REPAIR.search(task.goal) or not (_SPEED.search(task.goal) or route(task.goal, "")[0] == "operator"):
+    if _REPAIR.search(task.goal) or not (_SPEED.search(task.goal) or routed([pack], task.goal, (), "")):
         return None
     backend = "triton" if _TRITON.search(task.goal) else "auto"
     for text in _calls_in(task.goal) if task.cell else ():

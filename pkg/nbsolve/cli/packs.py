@@ -1,0 +1,129 @@
+"""`nbsolve packs`, and the commands and flags that packs add."""
+
+import inspect
+import json
+from argparse import ArgumentParser, BooleanOptionalAction
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nbsolve.cli.outcome import Front, Outcome
+from nbsolve.errors import UsageError
+from nbsolve.events import Json
+from nbsolve.packs import Pack, installed
+from nbsolve.packs.shelves import Shelves
+from nbsolve.tools.parameters import Parameters
+from nbsolve.views import printable
+
+
+def declare(command: str, parser: ArgumentParser) -> None:
+    if command == "packs":
+        parser.add_argument(
+            "--workspace", metavar="DIR", help="the project's folder (default: the current one)"
+        )
+        return
+    pack = owners()[command]
+    with pack.blamed():
+        schema = Parameters(pack.commands[command].function).schema
+    for name, kind in schema["properties"].items():
+        choices = [str(each) for each in kind.get("enum", ())] or None
+        how: Json = {"choices": choices, "help": kind.get("description", "").replace("%", "%%")}
+        how |= {"nargs": "+"} if kind.get("type") == "array" else {}
+        # Under a prefix, since `command` and `json` are the parser's own.
+        if name in schema.get("required", ()):
+            parser.add_argument(f"given_{name}", metavar=name.upper(), **how)
+        else:
+            how |= (
+                {"action": BooleanOptionalAction}
+                if kind.get("type") == "boolean"
+                else {"metavar": name.upper()}
+            )
+            parser.add_argument(_option(name), dest=f"given_{name}", **how)
+
+
+def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
+    if command == "packs":
+        return _listing(Path(options.get("workspace", ".")).expanduser().resolve())
+    from pydantic_core import to_jsonable_python
+
+    from nbsolve.result import Result
+
+    pack = owners()[command]
+    function = pack.commands[command].function
+    try:
+        arguments = Parameters(function).from_words(
+            {name.removeprefix("given_"): v for name, v in options.items()}
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    with pack.blamed():
+        given = function(**arguments)
+        if isinstance(given, Result):
+            return Outcome.of(given, front)
+        data = to_jsonable_python(given, fallback=repr)
+    return Outcome(
+        data, "" if data is None else printable(data if isinstance(data, str) else json.dumps(data, indent=2))
+    )
+
+
+def owners(root: str | Path = ".") -> dict[str, Pack]:
+    """By the names of their commands."""
+    return {name: pack for pack in reversed(installed(root)) if not pack.problem() for name in pack.commands}
+
+
+def summary(command: str, pack: Pack) -> str:
+    said = (inspect.getdoc(pack.commands[command].function) or f"of the {pack.name} pack").partition("\n")[0]
+    return said.replace("%", "%%")
+
+
+def faults(root: str | Path = ".") -> list[str]:
+    """Of the packs that the user has added, any of which may be the one that lacks a command."""
+    return [problem for pack in installed(root) if pack.origin != "built-in" and (problem := pack.problem())]
+
+
+def add_flags(parser: ArgumentParser, root: str | Path) -> None:
+    from argparse import ArgumentError
+
+    for pack in installed(root):
+        for name, flag in () if pack.problem() else pack.flags.items():
+            kind = str if flag.default is None else type(flag.default)
+            how: Json = {"action": BooleanOptionalAction} if kind is bool else {"type": kind}
+            with suppress(ArgumentError):  # the name is taken
+                if flag.help:
+                    parser.add_argument(
+                        _option(name), help=f"{flag.help} ({pack.name})".replace("%", "%%"), **how
+                    )
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _listing(root: Path) -> Outcome:
+    if not root.is_dir():
+        raise UsageError(f"The workspace {root} is not a folder.")
+    packs, notes = installed(root), list[str]()
+    rows: list[Json] = [
+        {
+            "name": pack.name,
+            "origin": pack.origin,
+            "description": pack.description,
+            "problem": pack.problem(),
+            "checks": [f"{pack.name}:{name}" for name in pack.checks],
+            "tools": [tool.name for tool in pack.tools],
+            "commands": list(pack.commands),
+            "flags": [_option(name) for name, flag in pack.flags.items() if flag.help],
+            "hooks": [moment for moment, _ in pack.hooks],
+        }
+        for pack in packs
+    ]
+    prompts = {name: page.description for name, page in Shelves(root, packs, notes).invocable.items()}
+    lines = []
+    for row in rows:
+        lines.append(f"{row['name']} ({row['origin']}){': ' * bool(row['description'])}{row['description']}")
+        lines += [f"  ! {row['problem']}"] * bool(row["problem"])
+        lines += [
+            f"  {key}: {', '.join(items)}" for key, items in row.items() if isinstance(items, list) and items
+        ]
+    lines += [*(f"/{name}: {description}" for name, description in prompts.items()), *notes]
+    return Outcome({"packs": rows, "prompts": prompts, "notes": notes}, printable("\n".join(lines)))

@@ -1,0 +1,44 @@
+"""`nbsolve check`: the checks alone, on the code as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nbsolve.events import Json, Status
+from nbsolve.packs import Check, Ending, Kit, Pack, Repair, Run, Task, UsageError
+from nbsolve.strategies.repair import asking_to_read
+
+
+class Checking(Repair):
+    def __init__(self, task: Task, kit: Kit) -> None:
+        if not (task.checks or task.has_hidden):
+            raise UsageError("Give a check to run.")
+        super().__init__(task, kit)
+        self.capabilities = {}
+        self.route = "check", ["Only the checks are asked for."]
+
+    def visible_checks(self, given: Sequence[Check]) -> Sequence[Check]:
+        return given
+
+    @property
+    def outline(self) -> Json:
+        return super().outline | {"edit": []}
+
+    def carry(self, run: Run) -> Ending:
+        attempt = run.begin()
+        attempt = replace(
+            attempt, verdicts=attempt.verdicts + run.judge(attempt.candidate, hidden=True).verdicts
+        )
+        failed = sum(not verdict.passed for _, verdict in attempt.verdicts)
+        reason = f"{failed} of {len(attempt.verdicts)} checks did not pass." * (
+            failed > 0 and len(attempt.verdicts) > 1
+        )
+        ending = Ending("failed" if failed else "unchanged", reason, checks=run.records(attempt))
+        return asking_to_read(run, run.baseline, ending) if run.baseline.verdicts else ending
+
+    def stopped(self, run: Run, status: Status, reason: str) -> Ending:
+        return Ending(status, reason)
+
+
+def register(api: Pack) -> None:
+    if api.flag("only_check", False):
+        api.procedure(Checking)

@@ -1,0 +1,113 @@
+"""Settles which packs a task uses, what they offer it, and which of them carries it out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nbsolve.agent.prompts import is_small
+from nbsolve.errors import PackError, UsageError
+from nbsolve.models import Model
+from nbsolve.packs.checking import check_for
+from nbsolve.packs.hooks import guarded, hooked
+from nbsolve.packs.pack import Pack
+from nbsolve.packs.routing import code_of, routed
+from nbsolve.packs.shelves import Shelves
+from nbsolve.strategies.procedure import Kit, Procedure
+from nbsolve.task import Task, pack_check
+from nbsolve.tools import Tool, built_in
+from nbsolve.workspace import Workspace
+
+_NO_ROUTE = "general", ["No pack's rules fit the checks, the goal or the code."]
+
+
+def claimed(
+    task: Task, packs: Sequence[Pack], model: Model | None, scratch: Path, notes: list[str]
+) -> tuple[Procedure, list[Pack]]:
+    """The procedure of the first pack to claim the task, and the packs that are on."""
+    stages = () if isinstance(task.stages, str) else task.stages
+    specs = [*task.checks, *task.hidden_checks, *(check for stage in stages for check in stage.check)]
+    checks = [check_for(spec, task, packs) for spec in specs if pack_check(spec)]
+    task = replace(task, trusted=tuple(name for check in checks for name in check.trusted))
+    workspace = Workspace(task, scratch / "write")
+    # A hidden check gives the search no hint, not even of its pack.
+    routes = routed(packs, task.goal, task.checks, task.cell.source if task.cell else code_of(workspace))
+    wanted = [pack for pack in packs if pack.always or not pack.route or pack.name in routes]
+    wanted = [pack for pack in wanted if pack.name not in task.without]
+    notes += filter(None, (pack.problem() for pack in wanted))
+    on = [pack for pack in wanted if not pack.fault]
+
+    shelves = Shelves(task.root, on, notes, workspace.hidden)
+    guidance = (
+        {} if is_small(model) or not model else shelves.guidance(task)
+    )  # a small model is only misled by it
+    skill = shelves.skill_tool() if model else None
+    kit = Kit(
+        task,
+        workspace,
+        scratch,
+        model,
+        [*(tool for pack in reversed(on) for tool in pack.tools), *filter(None, [skill])],
+        {
+            name: source if pack.name == "general" else guarded(source, pack)
+            for pack in on
+            for name, source in pack.sources.items()
+        },
+        "\n\n".join(filter(None, [*(pack.guidance for pack in on), *guidance.values()])),
+        partial(check_for, task=task, packs=packs),
+        any(pack.tools for pack in on if pack.origin == "given"),
+    )
+    if unknown := task.without and set(task.without) - {
+        *kit.sources,
+        *(each.name for each in (*packs, *built_in(), *kit.pack_tools)),
+    }:
+        raise UsageError(
+            f"--without takes a pack, a tool, or one of {', '.join(kit.sources)}, not {min(unknown)!r}."
+        )
+    procedure = _first_claim(task, kit, on, notes)
+    procedure.hooked = partial(hooked, packs=on)
+    _explain(procedure, packs, on, routes, notes)
+    _explain_texts(procedure, list(guidance), skill)
+    return procedure, on
+
+
+def _first_claim(task: Task, kit: Kit, packs: Sequence[Pack], notes: list[str]) -> Procedure:
+    for pack in packs:
+        try:
+            with pack.blamed():
+                if pack.claim and (procedure := pack.claim(task, kit)):
+                    procedure.blamed = pack.blamed
+                    return procedure
+        except PackError as error:
+            notes.append(str(error))
+    raise UsageError(" ".join(["No pack takes this task, not even the general one.", *notes]))
+
+
+def _explain(
+    procedure: Procedure, packs: Sequence[Pack], on: Sequence[Pack], routes: dict[str, str], notes: list[str]
+) -> None:
+    for pack in on:
+        try:
+            with pack.blamed():
+                for explain in pack.explanations:
+                    explain(procedure)
+        except PackError as error:
+            notes.append(str(error))
+    if procedure.route:
+        return
+    procedure.route = next(((name, [reason]) for name, reason in routes.items()), _NO_ROUTE)
+    for pack in packs:
+        if pack.name in routes:
+            or_not = pack.fault or f"{pack.declines or 'It is off'}: the general pack takes the task."
+            procedure.consider(
+                f"{pack.name} pack", pack in on and not pack.declines, routes[pack.name], or_not
+            )
+
+
+def _explain_texts(procedure: Procedure, guidance: Sequence[str], skill: Tool | None) -> None:
+    if guidance:
+        sent = f"The model is sent {', '.join(guidance)}."
+        procedure.consider("guidance", bool(procedure.guidance), sent, "This kind of task takes none.")
+    if skill:
+        offered = skill in procedure.tools
+        procedure.consider("skills", offered, "The model may read them.", "They are for a model with tools.")
