@@ -1,0 +1,154 @@
+"""An episode's metrics, the limits that they break, and its safety events."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbsolve.packs.robotics.simulator.episode import Episode
+from nbsolve.packs.robotics.simulator.reference import Reference
+from nbsolve.packs.robotics.simulator.robot import Array, Json, Robot
+
+TITLES = {
+    "rmse": "RMSE",
+    "tail_rmse": "tail RMSE",
+    "final_error": "final error",
+    "final_velocity": "final velocity",
+    "settling_time": "settling time",
+    "overshoot": "overshoot",
+}
+_TAIL = 0.2  # of each target's time
+_ERROR, _OF_TRAVEL, _VELOCITY = 0.05, 0.125, 0.2
+_ROUNDING = 1e-6  # a clamp in single precision is still a clamp
+
+
+@dataclass(frozen=True)
+class Event:
+    step: int
+    gate: str
+    text: str
+
+
+def limits_of(robot: Robot, reference: Reference, settings: Json) -> dict[str, float]:
+    """The user's, or else defaults that a robot which stays where it is cannot meet."""
+    travel = float(abs(reference.q - robot.qpos[robot.positions]).max())
+    error = settings["final_error"] or min(_ERROR, _OF_TRAVEL * travel if travel > _ROUNDING else _ERROR)
+    limits = {"tail_rmse": error, "final_error": error, "final_velocity": _VELOCITY}
+    limits |= {} if reference.jumps else {"rmse": 2 * error}
+    return {name: limit for name in TITLES if (limit := settings[name] or limits.get(name))}
+
+
+class Judged:
+    def __init__(
+        self, robot: Robot, reference: Reference, limits: dict[str, float], episode: Episode
+    ) -> None:
+        self.robot, self.reference, self.limits, self.episode = robot, reference, limits, episode
+        self.seed = episode.conditions.seed
+        self.q = episode.states[:, robot.positions]
+        self.v = episode.states[:, robot.model.nq + robot.dofs]
+        self.error = reference.q - self.q
+        self.raw = self._raw()
+        self.metrics = self._metrics()
+        self.events = sorted(self._events(), key=lambda event: event.step)
+        self.missed = [name for name, limit in limits.items() if self.metrics[name] > limit]
+        self.passed = not (self.events or self.missed)
+        self.ratios = np.array([self.metrics[name] / limit for name, limit in limits.items()])
+
+    @property
+    def score(self) -> float:
+        """Each limit gives 100 for no error, 50 at the limit, and less beyond. A safety event gives 0 in all."""
+        return 0.0 if self.events else float(100 * np.mean(1 / (1 + self.ratios**2)))
+
+    @property
+    def strain(self) -> float:
+        """For a search to lower: under 1 with every limit met, and still with a slope where gates are broken."""
+        peaks = np.nan_to_num(
+            abs(self.raw[:, self.robot.motors]) / abs(self.robot.torques[self.robot.motors]).max(axis=1)
+        )
+        gates = len({event.gate for event in self.events}) + 10 * bool(self.episode.broke)
+        return float(np.linalg.norm(self.ratios, 4) + gates + 2 * max(0, peaks.max(initial=0) - 1))
+
+    def _raw(self) -> Array:
+        """The torque that each driven joint's command asks for, before any limit, delay or decay."""
+        robot = self.robot
+        bias = robot.model.actuator_biasprm[robot.actuators, :3] * ~robot.motors[:, None]
+        servo = bias[:, 0] + robot.gears * (
+            bias[:, 1] * self.q[:, robot.driven] + bias[:, 2] * self.v[:, robot.driven]
+        )
+        asked = (
+            self.episode.commands[:, robot.controls[: len(robot.driven)]] * robot.gains + robot.gears * servo
+        )
+        return np.where(robot.linear, asked, np.nan)
+
+    def _metrics(self) -> dict[str, float]:
+        reference, worst = self.reference, abs(self.error).max(axis=1)
+        tails = np.concatenate(
+            [self.error[leg][-max(1, int(_TAIL * (leg.stop - leg.start))) :] for leg in reference.legs]
+        )
+        ends = [leg.stop - 1 for leg in reference.legs]
+        unsettled = [
+            np.flatnonzero(worst[leg] > self.limits["final_error"]).max(initial=-1) + 1
+            for leg in reference.legs
+        ]
+        measured: dict[str, Any] = {
+            "rmse": np.sqrt(np.mean(self.error**2)),
+            "tail_rmse": np.sqrt(np.mean(tails**2)),
+            "final_error": worst[ends].max(),
+            "final_velocity": abs(self.v - reference.v)[ends].max(),
+            "settling_time": min(max(unsettled) * reference.times[1], reference.times[-1]),
+            "overshoot": max(map(self._overshoot, reference.legs)),
+        }
+        return {name: float(value) for name, value in measured.items()}
+
+    def _overshoot(self, leg: slice) -> float:
+        """Past the furthest that the reference goes, in percent of how far that is from where it began."""
+        origin, worst = self.reference.q[leg.start - 1] if leg.start else self.q[0], 0.0
+        for sign in (1, -1):
+            asked, reached = (
+                (sign * (path[leg] - origin)).max(axis=0) for path in (self.reference.q, self.q)
+            )
+            moves = asked > self.limits["final_error"]
+            worst = (100 * (reached[moves] / asked[moves] - 1)).max(initial=worst)
+        return worst
+
+    def _events(self) -> list[Event]:
+        robot, episode, events = self.robot, self.episode, []
+        places = dict(zip(robot.controls.tolist(), robot.driven, strict=False))
+        for control, step, value, bound in _excesses(episode.commands, robot.commands, _ROUNDING):
+            if control in places and robot.motors[index := robot.driven.index(places[control])]:
+                place, gain = places[control], robot.gains[index]
+                unit = "N" if robot.slides[place] else "N·m"
+                text = f"{robot.names[place]} is sent up to {value * gain:.4g} {unit}"
+                events.append(Event(step, "torque limit", f"{text}, past its limit of {bound * gain:.4g}"))
+            else:
+                name = robot.name(
+                    "actuator", int(np.searchsorted(robot.model.actuator_ctrladr, control, "right")) - 1
+                )
+                text = f"{name} is sent up to {value:.4g}, past the end of its ctrlrange at {bound:.4g}"
+                events.append(Event(step, "command limit", text))
+        # A joint that starts at a stop, or is sent to one, may lean on it.
+        leaning = abs(np.vstack([self.q[:1], self.reference.q])[:, :, None] - robot.ranges).min(axis=0) < 1e-3
+        ranges = robot.ranges + leaning * self.limits["final_error"] * np.array([-1, 1])
+        for place, step, value, bound in _excesses(self.q, ranges, 0):
+            text = (
+                f"{robot.names[place]} reaches {value:.4g} {robot.unit(place)}, past its stop at {bound:.4g}"
+            )
+            events.append(Event(step, "joint range", text))
+        events += [Event(step, "collision", f"{pair} touch") for step, pair in episode.collisions]
+        if episode.broke:
+            step = int(np.isnan(episode.delivered[:, 0]).argmax())
+            events.append(Event(step, "non-finite value", f"{episode.broke} is NaN or has blown up"))
+        return events
+
+
+def _excesses(values: Array, bounds: Array, slack: float) -> list[tuple[int, int, float, float]]:
+    """For each column that leaves its bounds: its index, the first such step, its worst value and that bound."""
+    low, high = bounds.T
+    excess = np.nan_to_num(np.maximum(low - values, values - high) - slack * (1 + abs(values)), nan=-1)
+    found = []
+    for column in np.flatnonzero((excess > 0).any(axis=0)).tolist():
+        value = values[excess[:, column].argmax(), column]
+        found.append((column, int((excess[:, column] > 0).argmax()), value, np.clip(value, *bounds[column])))
+    return found

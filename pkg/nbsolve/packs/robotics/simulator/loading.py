@@ -1,0 +1,136 @@
+"""Compiles an MJCF or URDF file into a model that can be driven."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from nbsolve.packs.robotics.simulator import Unusable
+
+SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+_ON_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+_MESHES = (".stl", ".obj", ".msh")
+# Exporters write massless links and inertias that no solid has. Fused links would lose their names.
+_LENIENT = {"balanceinertia": "true", "boundmass": "1e-6", "boundinertia": "1e-9", "fusestatic": "false"}
+
+
+@cache
+def load(path: str, drive: str, armature: float, collisions: bool) -> Any:
+    mujoco.set_mju_user_warning(lambda _: None)  # or it writes a log into the project
+    try:
+        spec = _urdf(Path(path), collisions) if _is_urdf(path) else mujoco.MjSpec.from_file(path)
+        model = spec.compile()
+        if _motorise(spec, model, drive == "torque"):
+            model = spec.compile()
+    except (ValueError, ElementTree.ParseError) as error:
+        raise Unusable(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
+    model.dof_armature += armature * np.isin(model.jnt_type[model.dof_jntid], SCALAR_JOINTS)
+    data = mujoco.MjData(model)
+    mujoco.mj_setConst(model, data)
+    return model
+
+
+def actuators_by_joint(model: Any) -> dict[int, int]:
+    """The first actuator on each hinge or slide, in the actuators' order."""
+    found: dict[int, int] = {}
+    for actuator, joint in enumerate(model.actuator_trnid[:, 0].tolist()):
+        direct = model.actuator_trntype[actuator] in _ON_JOINT and model.actuator_ctrlnum[actuator]
+        if direct and model.jnt_type[joint] in SCALAR_JOINTS:
+            found.setdefault(joint, actuator)
+    return found
+
+
+def followers(model: Any) -> dict[int, int]:
+    """Each joint that mimics another, and the equality that makes it."""
+    coupled = np.flatnonzero((model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & model.eq_active0)
+    return {int(model.eq_obj1id[each]): int(each) for each in coupled}
+
+
+def _motorise(spec: Any, model: Any, replace: bool) -> bool:
+    """Give motors to a model with no actuators or, with `replace`, make motors of its servos."""
+    if not model.nu:
+        passive = followers(model)
+        for joint in spec.joints:
+            if int(joint.type) in SCALAR_JOINTS and joint.id not in passive:
+                joint.name = joint.name or f"joint {joint.id + 1}"
+                spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        return True
+    servos = [
+        each for each in actuators_by_joint(model).values() if replace and model.actuator_biastype[each]
+    ]
+    for index in servos:
+        servo = spec.actuators[index]
+        servo.set_to_motor()
+        servo.biasprm[:], servo.ctrllimited, servo.inheritrange = 0, False, 0
+        for key in spec.keys:
+            key.ctrl = [
+                0 if place == model.actuator_ctrladr[index] else each for place, each in enumerate(key.ctrl)
+            ]
+    return bool(servos)
+
+
+def _is_urdf(path: str) -> bool:
+    with Path(path).open("rb") as file:
+        try:
+            return bool(next(ElementTree.iterparse(file, ["start"]))[1].tag == "robot")
+        except ElementTree.ParseError:  # MuJoCo's parser takes more, and words its own errors
+            return False
+
+
+def _urdf(path: Path, collisions: bool) -> Any:
+    robot = ElementTree.parse(path).getroot()
+    if any("xacro" in element.tag for element in robot.iter()):
+        raise ValueError("it is a xacro template. Expand it with `xacro` first.")
+    extension = _child(robot, "mujoco")
+    compiler = _child(extension, "compiler")
+    compiler.attrib = {**_LENIENT, **compiler.attrib, "strippath": "false"}
+    folder = path.absolute().parent / compiler.attrib.pop("meshdir", "")
+    for link in robot.findall("link"):
+        for unused in link.findall("visual") + ([] if collisions else link.findall("collision")):
+            link.remove(unused)
+        for mesh in link.iter("mesh"):
+            mesh.set("filename", str(_mesh(mesh.get("filename", ""), folder)))
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+    # Neighbouring links are drawn to overlap, and their friction would lock the joint between them.
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    pairs = {tuple(sorted(model.geom_bodyid[geoms].tolist())) for geoms in data.contact.geom}
+    for one, other in sorted(pairs):
+        if _are_neighbours(model, one, other):
+            spec.add_exclude(bodyname1=model.body(one).name, bodyname2=model.body(other).name)
+    return spec
+
+
+def _are_neighbours(model: Any, one: int, other: int) -> bool:
+    """Whether at most a wrist's three joints lie between two bodies."""
+    joints = 0
+    while one != other:
+        one, other = sorted((one, other))
+        joints, other = joints + model.body_jntnum[other], model.body_parentid[other]
+    return bool(joints <= 3)
+
+
+def _child(parent: ElementTree.Element, tag: str) -> ElementTree.Element:
+    found = parent.find(tag)
+    return ElementTree.SubElement(parent, tag) if found is None else found
+
+
+def _mesh(name: str, folder: Path) -> Path:
+    """`package://` needs ROS to resolve, so the longest end of the path is looked for, here and above."""
+    parts = Path(unquote(name.rpartition("://")[2])).parts
+    ends = (Path(*parts[skip:]) for skip in range(len(parts)))
+    for end, above in itertools.product(ends, (folder, *folder.parents)):
+        for suffix in (end.suffix, *_MESHES):  # a COLLADA mesh often has a twin that MuJoCo reads
+            if suffix.lower() in _MESHES and (found := (above / end).with_suffix(suffix)).is_file():
+                return found
+    raise ValueError(f"there is no STL or OBJ file for {name}. Add one, or give collisions=false.")

@@ -1,0 +1,69 @@
+"""Runs a controller in closed loop on each seed, and judges it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nbsolve.packs.robotics.simulator import Unusable, diagnosis, plots
+from nbsolve.packs.robotics.simulator.contacts import Contacts
+from nbsolve.packs.robotics.simulator.episode import Stopped, conditions, simulate
+from nbsolve.packs.robotics.simulator.judging import Judged, limits_of
+from nbsolve.packs.robotics.simulator.motion import motion
+from nbsolve.packs.robotics.simulator.reference import reference
+from nbsolve.packs.robotics.simulator.robot import Json, Robot, numbers
+from nbsolve.packs.robotics.wire import Wire
+
+_MAX_VALUES = 20_000_000  # that all the episodes record
+
+
+def track(wire: Wire, settings: Json, plotted: bool) -> Json:
+    loading = {"path": settings["model"]} | {
+        name: settings[name] for name in ("drive", "armature", "collisions")
+    }
+    robot = Robot(loading, settings["joints"], settings["start"])
+    if settings["limit"]:
+        if not (robot.driven and robot.motors.all()):
+            raise Unusable(
+                "limit= is for motors on joints. To replace the model's servos, give drive=torque."
+            )
+        robot.restrict(abs(numbers(settings["limit"], len(robot.driven), "limit")))
+    timestep = robot.model.opt.timestep
+    substeps = max(1, round(1 / settings["rate"] / timestep)) if settings["rate"] else 1
+    path = reference(robot, settings, substeps * timestep)
+    contacts, limits = Contacts(robot, settings), limits_of(robot, path, settings)
+    if len(path.times) * (robot.model.nq + robot.model.nv) * settings["seeds"] > _MAX_VALUES:
+        raise Unusable(
+            f"The episodes would record over {_MAX_VALUES:,} values. Lower seeds=, duration= or rate=."
+        )
+
+    episodes = []
+    for seed in range(settings["seed"], settings["seed"] + settings["seeds"]) or [None]:
+        try:
+            episode = simulate(wire, robot, path, contacts, conditions(robot, path, settings, seed))
+        except Stopped as stop:
+            raise Stopped(f"Seed {seed}: {stop}" if seed is not None else str(stop)) from None
+        episodes.append(Judged(robot, path, limits, episode))
+
+    metrics, worst = diagnosis.summary(episodes), diagnosis.worst_of(episodes)
+    passed = not metrics["safety_events"] and metrics["pass_rate"] >= settings["pass_rate"] - 1e-9
+    figures = [plots.tracking(worst), motion(worst)] if plotted else []
+    return {
+        "passed": passed,
+        "detail": diagnosis.words(episodes, passed),
+        "metrics": metrics,
+        "table": diagnosis.table(episodes),
+        "plots": figures + ([plots.seeds(episodes)] if plotted and len(episodes) > 1 else []),
+        "weaknesses": _gaps(robot, contacts, settings),
+    }
+
+
+def _gaps(robot: Robot, contacts: Contacts, settings: Json) -> list[str]:
+    """The gates that had nothing to hold the controller to."""
+    bare = [robot.names[robot.driven[index]] for index in np.flatnonzero(np.isinf(robot.torques).all(axis=1))]
+    gaps = {
+        f"The model sets no torque limit for {', '.join(bare)}.": bare,
+        f"Contacts that are there at the start do not count: {'; '.join(sorted(contacts.resting))}.": contacts.resting,
+        "Collisions were not looked for.": not settings["collisions"],
+        "It ran on the model as it is. robotics:robust varies the conditions.": not settings["seeds"],
+    }
+    return [text for text, holds in gaps.items() if holds]
