@@ -50,12 +50,15 @@ def tune(
     backend: str = "auto",
     keywords: Mapping[str, Any] = {},
     compile: bool = True,
+    workers: int | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Result:
     """A verified, measured kernel for `operator(*inputs, **keywords)`, or for a KernelBench-style file.
 
     The result's `code` is the source to keep, and its `kernel` is called as the operator is. `backend` is "auto",
-    "triton" or "c". Unless `compile` is false, torch.compile is timed last, for comparison. The other options are
+    "triton" or "c". Unless `compile` is false, torch.compile is timed last, for comparison. With `workers` or
+    `scheduler`, kernels are tried in local processes or on a Dask cluster, one GPU to each. The other options are
     those of `solve` that say nothing of edits and checks.
     """
     from nbsolve.packs.operator.tuning.procedure import Tuning
@@ -63,7 +66,16 @@ def tune(
 
     if unknown := options.keys() & {"edit", "check", "hidden", "python", "allow_network"}:
         raise UsageError(f"tune takes no {min(unknown)}.")
-    request = Request.of(operator, inputs, keywords, backend, compile, options.pop("variable", ""))
+    request = Request.of(
+        operator,
+        inputs,
+        keywords,
+        backend,
+        compile,
+        options.pop("variable", ""),
+        workers=workers,
+        scheduler=scheduler,
+    )
     if request.file and not options.get("workspace"):
         options["workspace"] = request.file.parent
     return solve(packs=[Pack("tune", claim=partial(Tuning, request)), *options.pop("packs", ())], **options)

@@ -131,6 +131,8 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
         # One provider's prices, which may be zero, say nothing of another's.
         if len({each["model"].partition(":")[0] for each in (merged, given) if "model" in each}) > 1:
             merged |= {"input_price": None, "output_price": None}
+        if "model" not in merged and not _STAYS_HERE.fullmatch(given.get("model", "none")):
+            merged |= {name: None for name in ("input_price", "output_price") if merged.get(name) == 0}
         merged |= given
     for key in _TABLES:
         merged[key] = {name: table for layer in layers for name, table in (layer.get(key) or {}).items()}

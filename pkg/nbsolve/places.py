@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 PROJECT_FILE, PROJECT_FOLDER = "nbsolve.toml", ".nbsolve"  # these the user writes, and nbsolve only reads
+SHELVES = (PROJECT_FOLDER, ".agents")  # a project's folders of skills and prompts
 
 
 def home() -> Path:

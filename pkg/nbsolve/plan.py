@@ -11,7 +11,7 @@ from nbsolve import config, places
 from nbsolve.agent.context import Survey
 from nbsolve.agent.meter import measure
 from nbsolve.agent.prompts import is_small
-from nbsolve.agent.secrets import Secrets
+from nbsolve.agent.secrets import Secrets, discreet
 from nbsolve.checks import named_python
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
@@ -32,6 +32,8 @@ from nbsolve.workspace.git import dirty_notes
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+
+_MAY_SPELL_SECRETS = ("check", "hidden", "base_url", "stages", "metric")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Prepared:
     may_run: bool  # false until the user agrees to run code with no isolation
 
 
+@discreet()
 def prepare(
     goal: str,
     scratch: Path,
@@ -122,6 +125,7 @@ def prepare(
         stages = shelves.workflow(stages) or stages
     unseen = [hidden] if isinstance(hidden, str | os.PathLike) else list(hidden or ())
     hidden_checks = [each for each in unseen if isinstance(each, str) and pack_check(each)]
+    hidden_files = _each([each for each in unseen if each not in hidden_checks])
     rules = Rules.current()
     if (seconds := rules.seconds(settings.timeout)) < settings.timeout:
         notes.append(f"This server's admin allows a task {seconds:g} s, whatever --timeout says.")
@@ -134,10 +138,7 @@ def prepare(
         edit=tuple(dict.fromkeys(_in_scope(root, path) for path in _each(edit)))
         or (() if cell or read_only else (".",)),
         checks=commands,
-        hidden=tuple(
-            _located(root, path, "--hidden", file=True)
-            for path in _each([each for each in unseen if each not in hidden_checks])
-        ),
+        hidden=tuple(_located(root, path, "--hidden", file=True) for path in hidden_files),
         hidden_checks=tuple(hidden_checks),
         read=tuple(_located(root, path, "--read") for path in _each(read)),
         allow_network=allow_network,
@@ -153,9 +154,11 @@ def prepare(
     task = divided(task, stages, branches, role)
     if secret := next(filter(is_secret, task.read), None):
         raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
-    procedure, on = claimed(task, packs, model_for(settings, notes), scratch, notes)
+    procedure, on = claimed(
+        task, packs, model_for(settings, notes, bool(given.get("base_url"))), scratch, notes
+    )
     offered = {tool.name for tool in procedure.tools}
-    if unused := [tool for tool in packs[0].tools if tools and tool.name not in offered]:
+    if unused := [tool for tool in packs[0].tools if tools and tool.schema and tool.name not in offered]:
         raise UsageError(
             f"The tool {unused[0].name} needs a model that can use tools (--model)"
             + (', and a question needs one that only reads: Tool.of(function, "read").' if read_only else ".")
@@ -192,13 +195,9 @@ def prepare(
         ),
         procedure,
         on,
-        arguments
-        | {
-            name: secrets.hide_all(arguments.get(name))
-            for name in ("check", "hidden", "base_url", "stages", "metric", *flags)
-        },
+        arguments | {name: secrets.hide_all(arguments.get(name)) for name in (*_MAY_SPELL_SECRETS, *flags)},
         sandbox,
-        Python.find(root, python) if task.edit and not task.cell else Python.current(),
+        _python(task, sandbox, python),
         scratch,
         may_run=not procedure.runs_code or sandbox.name != "none" or settings.unsandboxed,
     )
@@ -247,6 +246,14 @@ def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, not
     task, model, cell = procedure.task, procedure.model, procedure.task.cell
     assert procedure.route
     kind, reasons = procedure.route
+    summing = "A full window is summed up from the log, and the contract is kept whole."
+    procedure.consider(
+        "task memory", bool(model) and not is_small(model), summing, "No model holds a conversation."
+    )
+    lasting = "while this kernel lives" if cell else "also after a kill"
+    procedure.consider(
+        "control", True, f"It can be paused, cancelled and resumed on the same budget, {lasting}."
+    )
     asking = "Nothing that a model wrote runs until you approve it."
     procedure.consider("approvals", task.asks_first, asking, "Only a wider scope or the network needs one.")
     if task.edit:
@@ -271,7 +278,9 @@ def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, not
     )
 
 
-def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | None:
+def model_for(
+    settings: config.Settings, notes: Sequence[str] = (), url_is_given: bool = False
+) -> Model | None:
     name = settings.chosen_model
     opened = partial(
         open_model, home=places.lasting(), profile=settings.profile, providers=settings.providers
@@ -286,9 +295,13 @@ def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | N
             models.append(addressed(name, overrides=overrides))
         if stronger:
             has_no_address = stronger.startswith(("openai-compatible:", "openai-compatible@"))
-            models.append((addressed if has_no_address else opened)(stronger))
+            models.append(
+                (addressed if has_no_address or (url_is_given and not models) else opened)(stronger)
+            )
     except UsageError as error:
-        raise UsageError(f"{error}{'. ' * bool(notes)}{' '.join(notes)}") from None
+        raise UsageError(
+            ". ".join([str(error).removesuffix("."), " ".join(notes)]) if notes else str(error)
+        ) from None
     for model in filter(None, models):
         if not model.record.priced and (settings.max_cost, settings.weekly_cap) != (None, None):
             raise UsageError(
@@ -296,6 +309,12 @@ def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | N
                 f"output_price{' under providers' * (model.record.name == stronger)} in {config.user_file()}."
             )
     return models[0]
+
+
+def _python(task: Task, sandbox: Sandbox, named: str | None) -> Python:
+    if sandbox.foreign:
+        return Python.in_image(named)
+    return Python.find(task.root, named) if task.edit and not task.cell else Python.current()
 
 
 def _texts(given: str | Iterable[str] | None) -> tuple[str, ...]:

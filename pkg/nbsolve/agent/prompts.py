@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from nbsolve.agent.actions import instructions
 from nbsolve.errors import ToolError
@@ -28,8 +29,9 @@ _WRITE = (
 )
 _FILE = (
     "You change one file so that it meets the goal and its checks pass for the right reason. Change as little as "
-    "possible. Reply with one code block: the whole file, or only the whole functions that change."
+    "possible. Reply with one code block: the whole file"
 )
+_MODULE = f"{_FILE}, or only the whole functions that change."
 _PROJECT = (
     "You work on a private copy of a project. Find the cause, then make the smallest change that meets the goal. "
     "Tests and their configuration cannot be changed. When you reply without using a tool, the checks run on your "
@@ -102,7 +104,9 @@ def opening(
     """
     small = is_small(model)
     target = None if task.read_only else single_target(workspace, model)
-    rules = _ANSWER if task.read_only else _PROJECT if not target else _FILE
+    rules = _ANSWER if task.read_only else _PROJECT if not target else f"{_FILE}."
+    if target and target.endswith((".py", ".ipynb")):
+        rules = _MODULE
     if target == CELL and task.cell:
         rules = _REPAIR if task.cell.error else _WRITE
     source = workspace.read(CELL, edits) if task.cell else ""
@@ -153,6 +157,12 @@ def _project(task: Task, workspace: Workspace, target: str | None, edits: Edits,
     return parts
 
 
+def language_of(name: str) -> str:
+    """As a code block names it."""
+    suffix = PurePosixPath(name).suffix[1:]
+    return "python" if suffix == "py" or name == CELL else suffix * (suffix.isalpha() and suffix != "ipynb")
+
+
 def fenced(code: str, name: str = ".py") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", code))])
-    return f"{fence}{'python' * name.endswith('.py')}\n{code.rstrip()}\n{fence}"
+    return f"{fence}{language_of(name)}\n{code.rstrip()}\n{fence}"

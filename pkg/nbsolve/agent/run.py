@@ -195,7 +195,7 @@ class Run:
             origin=candidate.origin,
             diff=self.kept_diff(candidate.edits),
             checks=self.records(attempt, shown=False),
-            metrics=attempt.metrics,
+            metrics=self.secrets.hide_all(attempt.metrics),
         )
 
     def kept_diff(self, edits: Edits) -> str:
@@ -225,12 +225,12 @@ class Run:
                 "hidden": check.hidden,
                 "outcome": verdict.outcome,
                 "detail": hide(verdict.detail),
-                "weaknesses": verdict.weaknesses,
+                "weaknesses": hide(verdict.weaknesses),
                 "snapshot": snapshot,
-                "metrics": verdict.metrics,
+                "metrics": hide(verdict.metrics),
             }
             if shown and verdict.plots:
-                record["plots"] = self.session.keep(hide(json.dumps(list(verdict.plots))).encode())
+                record["plots"] = self.session.keep(json.dumps(hide(verdict.plots)).encode())
             if shown and not attempt.candidate.edits and (table := verdict.artifacts.get("table")):
                 record["table"] = hide(table)
             records.append(record)

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from nbsolve.errors import NbsolveError
 from nbsolve.models import Model
 from nbsolve.sandbox.credentials import KEYS
 from nbsolve.task import Task
@@ -84,3 +86,13 @@ class Secrets:
     def _learn(self, value: str) -> None:
         if not MARK.fullmatch(value):
             self._known.setdefault(value, len(self._known) + 1)
+
+
+@contextmanager
+def discreet() -> Iterator[None]:
+    """An error may quote what the user typed, or what a pack said."""
+    try:
+        yield
+    except NbsolveError as error:
+        error.args = (MARK.sub("<secret>", Secrets().hide(str(error))),)
+        raise

@@ -42,7 +42,7 @@ class Progress:
         self._said, self._when = "", 0.0
 
     def __call__(self, state: State, doing: str, share: float | None) -> None:
-        lines, self._steps = state.steps[self._steps :], len(state.steps)
+        lines, self._steps = state.steps[max(self._steps, state.earlier_steps) :], len(state.steps)
         now = doing if share is None else f"{doing} {int(share * 10) * 10}%"
         if now != self._said and time.monotonic() > self._when + 1:
             self._said, self._when = now, time.monotonic()

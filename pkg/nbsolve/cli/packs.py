@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from nbsolve.agent.secrets import Secrets, discreet
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
@@ -41,6 +42,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
             parser.add_argument(_option(name), dest=f"given_{name}", **how)
 
 
+@discreet()
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     if command == "packs":
         return _listing(Path(options.get("workspace", ".")).expanduser().resolve())
@@ -61,9 +63,8 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         if isinstance(given, Result):
             return Outcome.of(given, front)
         data = to_jsonable_python(given, fallback=repr)
-    return Outcome(
-        data, "" if data is None else printable(data if isinstance(data, str) else json.dumps(data, indent=2))
-    )
+    text = data if isinstance(data, str) else json.dumps(data, indent=2) * (data is not None)
+    return Outcome(data, printable(text))
 
 
 def owners(root: str | Path = ".") -> dict[str, Pack]:
@@ -78,7 +79,11 @@ def summary(command: str, pack: Pack) -> str:
 
 def faults(root: str | Path = ".") -> list[str]:
     """Of the packs that the user has added, any of which may be the one that lacks a command."""
-    return [problem for pack in installed(root) if pack.origin != "built-in" and (problem := pack.problem())]
+    return [
+        Secrets().hide(problem)
+        for pack in installed(root)
+        if pack.origin != "built-in" and (problem := pack.problem())
+    ]
 
 
 def add_flags(parser: ArgumentParser, root: str | Path) -> None:
@@ -108,7 +113,7 @@ def _listing(root: Path) -> Outcome:
             "name": pack.name,
             "origin": pack.origin,
             "description": pack.description,
-            "problem": pack.problem(),
+            "problem": Secrets().hide(pack.problem()),
             "checks": [f"{pack.name}:{name}" for name in pack.checks],
             "tools": [tool.name for tool in pack.tools],
             "commands": list(pack.commands),

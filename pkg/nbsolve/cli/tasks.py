@@ -116,7 +116,7 @@ def add_task_options(parser: ArgumentParser, edits: bool) -> None:
         "--without",
         action="append",
         metavar="NAME",
-        help="turn off a pack, a tool, a source of candidates, or the map",
+        help="turn off a pack, a tool or a source of candidates",
     )
     add("--max-tool-calls", type=int, metavar="N", help="tool calls (default: 100)")
 
@@ -131,6 +131,8 @@ def _add_tune_options(parser: ArgumentParser) -> None:
     )
     add("--backend", choices=("auto", "triton", "c"), help="auto is Triton on a GPU, and C on a CPU")
     add("--no-compile", dest="compile", action="store_false", help="do not time torch.compile")
+    add("--workers", type=int, metavar="N", help="try kernels in local processes, one GPU to each")
+    add("--scheduler", metavar="ADDRESS", help="try kernels on this Dask cluster")
     add("--workspace", metavar="DIR", help="the project's folder (default: the file's, or the current one)")
     _add_trial_options(parser)
     _add_apply(parser)
@@ -153,7 +155,7 @@ def _add_checking_options(parser: ArgumentParser) -> None:
         "--hidden",
         action="append",
         metavar="FILE",
-        help="a pytest file or a pack's check that only the final fix meets",
+        help="a pytest file or pack's check, for the final fix",
     )
     add("--allow-network", action="store_true", help="let trials use the network")
     add("--python", metavar="PATH", help="the project's interpreter (default: its .venv, or the active one)")
@@ -169,7 +171,8 @@ def _add_trial_options(parser: ArgumentParser) -> None:
     add(
         "--sandbox",
         metavar="NAME",
-        help="bubblewrap, landlock, podman[:IMAGE], e2b, ... (default: the best here)",
+        help="bubblewrap, landlock, sandbox-exec, podman[:IMAGE], docker[:IMAGE], e2b[:TEMPLATE] or none "
+        "(default: the best on this machine)",
     )
     add("--trial-timeout", type=float, metavar="S", help="seconds for one run of a check")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nbsolve.errors import UsageError
-from nbsolve.places import home
+from nbsolve.places import SHELVES, home
 from nbsolve.sandbox.credentials import is_secret_entry
 from nbsolve.workspace.ignore import CACHES, DATA, ENVIRONMENT_SIGNS, Ignored
 
@@ -53,7 +53,9 @@ def scan(root: Path) -> Scan:
             path = f"{prefix}{name}/" if is_folder else prefix + name
             if reason := _refusal(called, name, is_folder):
                 skipped[path] = reason
-            elif ignored.layers and ignored.matches(path):
+            elif (is_folder and name in SHELVES) or (
+                ignored.layers and ignored.matches(path)
+            ):  # a skill is read on demand, and some never by a model
                 skipped[path] = "ignored"
             elif is_folder:
                 pending.append((entry.path, path, name, ignored))

@@ -58,7 +58,11 @@ class HostedModel:
             body["temperature"] = request.temperature
         try:
             self._service.post(
-                wire.headers(self._key), body | self.record.body, wire.add, progress, request.seconds
+                wire.headers(self._key),
+                wire.fitted(body | self.record.body),
+                wire.add,
+                progress,
+                request.seconds,
             )
             return wire.heard()
         except ValidationError as error:

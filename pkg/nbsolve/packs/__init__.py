@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nbsolve.agent.questions import objection
     from nbsolve.agent.run import Attempt, Run
-    from nbsolve.agent.secrets import MARK, Secrets
     from nbsolve.checks import Check, Trials, Verdict
     from nbsolve.checks.denials import denial
     from nbsolve.checks.evidence import trimmed
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from nbsolve.packs.finding import installed
     from nbsolve.packs.pack import Pack
     from nbsolve.packs.shelves import prompts
-    from nbsolve.places import home
+    from nbsolve.places import home, lasting
     from nbsolve.sandbox import Policy, Process, Python
     from nbsolve.strategies.ending import Ending
     from nbsolve.strategies.procedure import Kit, Procedure
@@ -28,18 +27,18 @@ if TYPE_CHECKING:
     from nbsolve.trial.forks import FORKS
     from nbsolve.trial.project import enter
     from nbsolve.trial.script import module_name
+    from nbsolve.workspace import is_home
 
 __all__ = [
-    "FORKS", "MARK", "Attempt", "Batches", "Candidate", "Check", "Desk", "Edits", "Ending", "Json", "Kit", "Pack", "Policy",
-    "Procedure", "Process", "Python", "Repair", "Run", "Secrets", "Task", "Tool", "ToolError", "Trial", "Trials",
-    "UsageError", "Verdict", "denial", "describe", "enter", "home", "installed", "module_name", "objection",
-    "prompts", "trimmed",
+    "FORKS", "Attempt", "Batches", "Candidate", "Check", "Desk", "Edits", "Ending", "Json", "Kit",
+    "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Task", "Tool",
+    "ToolError", "Trial", "Trials", "UsageError", "Verdict", "denial", "describe", "enter", "home",
+    "installed", "is_home", "lasting", "module_name", "objection", "prompts", "trimmed",
 ]  # fmt: skip
 
 _HOMES = {
     "agent.questions": "objection",
     "agent.run": "Attempt Run",
-    "agent.secrets": "MARK Secrets",
     "checks.denials": "denial",
     "checks.evidence": "trimmed",
     "checks": "Check Trials Verdict",
@@ -49,7 +48,7 @@ _HOMES = {
     "packs.finding": "installed",
     "packs.pack": "Pack",
     "packs.shelves": "prompts",
-    "places": "home",
+    "places": "home lasting",
     "sandbox": "Policy Process Python",
     "strategies.ending": "Ending",
     "strategies.procedure": "Kit Procedure",
@@ -57,6 +56,7 @@ _HOMES = {
     "strategies.sources": "Batches",
     "task": "Candidate Edits Task",
     "tools": "Desk Tool",
+    "workspace": "is_home",
     # For a job in the sandbox.
     "trial.failure": "describe",
     "trial.forks": "FORKS",

@@ -24,16 +24,17 @@ def check_for(spec: str, task: Task, packs: Sequence[Pack]) -> Check:
     if problem := pack.problem() or pack.lacks(pack.check_requires.get(name, ())):
         raise UsageError(problem)
     if not (make := pack.checks.get(name)):
-        raise UsageError(
-            f"No pack has a check named {owner}:{name}. That pack has: {', '.join(pack.checks) or 'none'}."
-        )
+        known = ", ".join(pack.checks) or "none"
+        raise UsageError(f"No pack has a check named {owner}:{name}. That pack has: {known}.")
     with pack.blamed():
         parameters = Parameters(make, Task)
         try:
             check = make(**parameters.from_words(_pairs(settings), task))
         except ValueError as error:
             keys = ", ".join(parameters.schema["properties"])
-            raise UsageError(f"The check {spec!r} takes key=value settings ({keys}): {error}.") from None
+            raise UsageError(
+                f"The check {spec!r} takes key=value settings ({keys or 'none'}): {error}."
+            ) from None
         vars(check).update(name=getattr(check, "name", spec.strip()), blamed=pack.blamed)  # it may be frozen
     return check
 

@@ -1,6 +1,6 @@
 """Settles which packs a task uses, what they offer it, and which of them carries it out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -38,16 +38,14 @@ def claimed(
     on = [pack for pack in wanted if not pack.fault]
 
     shelves = Shelves(task.root, on, notes, workspace.hidden)
-    guidance = (
-        {} if is_small(model) or not model else shelves.guidance(task)
-    )  # a small model is only misled by it
-    skill = shelves.skill_tool() if model else None
+    capable = model and not is_small(model)  # a small one is only misled by more to read
+    guidance, skill = (shelves.guidance(task), shelves.skill_tool()) if capable else ({}, None)
     kit = Kit(
         task,
         workspace,
         scratch,
         model,
-        [*(tool for pack in reversed(on) for tool in pack.tools), *filter(None, [skill])],
+        [*_tools(on, notes), *filter(None, [skill])] if capable else [],
         {
             name: source if pack.name == "general" else guarded(source, pack)
             for pack in on
@@ -57,13 +55,8 @@ def claimed(
         partial(check_for, task=task, packs=packs),
         any(pack.tools for pack in on if pack.origin == "given"),
     )
-    if unknown := task.without and set(task.without) - {
-        *kit.sources,
-        *(each.name for each in (*packs, *built_in(), *kit.pack_tools)),
-    }:
-        raise UsageError(
-            f"--without takes a pack, a tool, or one of {', '.join(kit.sources)}, not {min(unknown)!r}."
-        )
+    if task.without:
+        _require_known(task.without, packs)
     procedure = _first_claim(task, kit, on, notes)
     procedure.hooked = partial(hooked, packs=on)
     _explain(procedure, packs, on, routes, notes)
@@ -71,11 +64,32 @@ def claimed(
     return procedure, on
 
 
+def _tools(packs: Sequence[Pack], notes: list[str]) -> Iterator[Tool]:
+    for pack in reversed(packs):
+        for tool in pack.tools:
+            try:
+                if pack.origin == "built-in" or tool.schema:
+                    yield tool
+            except UsageError as error:
+                notes.append(f"The {pack.name} pack is broken: {error}")
+
+
+def _require_known(names: Sequence[str], packs: Sequence[Pack]) -> None:
+    tools = (*built_in(), *(tool for pack in packs for tool in pack.tools))
+    sources = [name for pack in packs for name in pack.sources]
+    if unknown := set(names) - {*sources, *(pack.name for pack in packs), *(tool.name for tool in tools)}:
+        raise UsageError(
+            f"--without takes a pack, a tool, or one of {', '.join(sources)}, not {min(unknown)!r}."
+        )
+
+
 def _first_claim(task: Task, kit: Kit, packs: Sequence[Pack], notes: list[str]) -> Procedure:
     for pack in packs:
         try:
             with pack.blamed():
                 if pack.claim and (procedure := pack.claim(task, kit)):
+                    if not isinstance(procedure, Procedure):
+                        raise TypeError(f"A claim gives a Procedure or None, not {procedure!r}")
                     procedure.blamed = pack.blamed
                     return procedure
         except PackError as error:

@@ -13,6 +13,7 @@ from typing import Any
 
 from nbsolve import config, places
 from nbsolve.packs.pack import Pack
+from nbsolve.packs.routing import rule
 from nbsolve.task import PACK_NAME
 from nbsolve.workspace import is_home
 
@@ -118,7 +119,7 @@ def _manifest(file: Path) -> dict[str, Any]:
     for part, pattern in manifest.get("route", {}).items():
         if part not in ("goal", "code"):
             raise ValueError(f"a route has a goal and a code, and no {part}")
-        re.compile(f"(?:{pattern})")
+        rule(part, pattern)
     return manifest
 
 

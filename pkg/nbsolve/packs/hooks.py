@@ -1,7 +1,7 @@
 """Calls the packs' hooks, and keeps their tools and sources from taking a run down."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from nbsolve.agent.run import Run
 from nbsolve.errors import PackError, ToolError
 from nbsolve.packs.pack import Moment, Pack
 from nbsolve.strategies.search import Source
-from nbsolve.strategies.sources import Batches
+from nbsolve.task import Candidate
 from nbsolve.tools import Desk, Tool
 
 
@@ -58,22 +58,20 @@ def hooked(tool: Tool, packs: Sequence[Pack]) -> Tool:
 def guarded(source: Source, pack: Pack) -> Source:
     """If it breaks, the search goes on with the next source."""
 
-    def batches(run: Run) -> Batches:
+    def each(items: Callable[[], Iterable[Any]], kind: type, run: Run) -> Iterator[Any]:
         try:
             with pack.blamed():
-                for batch in source(run):
-                    yield guard(batch, run)
+                for item in items():
+                    if not isinstance(item, kind):
+                        raise TypeError(f"A source yields lists of Candidates, and gave {item!r}")
+                    yield item
         except PackError as error:
             run.session.log("remark", summary=run.secrets.hide(str(error)))
 
-    def guard(batch: Any, run: Run) -> Any:  # a batch may be lazy too
-        try:
-            with pack.blamed():
-                yield from batch
-        except PackError as error:
-            run.session.log("remark", summary=run.secrets.hide(str(error)))
-
-    return batches
+    # A batch may be lazy too.
+    return lambda run: (
+        each(batch.__iter__, Candidate, run) for batch in each(partial(source, run), Iterable, run)
+    )
 
 
 def _hooks(packs: Sequence[Pack], moment: Moment) -> list[Callable[..., str | None]]:

@@ -27,6 +27,8 @@ Claim = Callable[["Task", "Kit"], "Procedure | None"]
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
+_MAX_SAID = 300
+
 
 @dataclass(frozen=True)
 class Command:
@@ -137,6 +139,8 @@ class Pack:
                     register(self)
             except PackError as error:
                 self.fault = str(error)
+            except UsageError as error:
+                self.fault = f"The {self.name} pack is broken: {error}"
         return self.fault
 
     def lacks(self, modules: Sequence[str], programs: Sequence[str] = ()) -> str:
@@ -158,12 +162,21 @@ class Pack:
         except (Exception, SystemExit) as error:
             if isinstance(error, OSError) and self.origin == "built-in":  # the machine's fault
                 raise
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [each for each in frames if self.folder and Path(each.filename).is_relative_to(self.folder)]
-            last, said = (own or frames)[-1], " ".join(f"{type(error).__name__}: {error}".split())
-            raise PackError(
-                f"The {self.name} pack is broken ({Path(last.filename).name}:{last.lineno}): {said[:300]}"
-            ) from error
+            said = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_SAID]
+            raise PackError(f"The {self.name} pack is broken{self._place(error)}: {said}") from error
+
+    def _place(self, error: BaseException) -> str:
+        """The last line of its own code that ran."""
+        frames = [(Path(each.filename), each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+        ours = Path(__file__).parent.parent
+        own = [(file, line) for file, line in frames if self.folder and file.is_relative_to(self.folder)]
+        foreign = [
+            (file, line)
+            for file, line in frames
+            if file.name != "contextlib.py" and not file.is_relative_to(ours)
+        ]
+        places = frames[-1:] if self.origin == "built-in" else own[-1:] or foreign[:1]
+        return "".join(f" ({file.name}:{line})" for file, line in places)
 
 
 def _spelt(function: Callable[..., Any]) -> str:

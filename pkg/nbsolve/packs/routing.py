@@ -18,18 +18,23 @@ def routed(packs: Sequence[Pack], goal: str, checks: Sequence[str], code: str) -
     ruled = [pack for pack in packs if pack.route]
     named = [found[0] for found in map(pack_check, checks) if found]
     reasons = {name: "A check names it." for name in named if any(pack.name == name for pack in ruled)}
-    for part, text, form, wording in (
-        ("goal", goal, r"(?i)\b(?:{})\b", "The goal says"),
-        ("code", code, "{}", "The code has"),
-    ):
+    for part, text, wording in (("goal", goal, "The goal says"), ("code", code, "The code has")):
         matches = {
-            pack.name: re.search(form.format(pack.route[part]), text) for pack in ruled if part in pack.route
+            pack.name: rule(part, pack.route[part]).search(text) for pack in ruled if part in pack.route
         }
         for _, name, words in sorted(
             (match.start(), name, match[0]) for name, match in matches.items() if match
         ):
             reasons.setdefault(name, f"{wording} {words!r}.")
     return reasons
+
+
+def rule(part: str, pattern: str) -> re.Pattern[str]:
+    return (
+        re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+        if part == "goal"
+        else re.compile(pattern, re.MULTILINE)
+    )
 
 
 def code_of(workspace: Workspace) -> str:

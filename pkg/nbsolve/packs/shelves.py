@@ -43,7 +43,7 @@ class Shelves:
         self, root: Path, packs: Sequence[Pack], notes: list[str], hidden: Sequence[Path] = ()
     ) -> None:
         self._root, self._notes, self._hidden = root, notes, hidden
-        self._project = [] if is_home(root) else [root / places.PROJECT_FOLDER, root / ".agents"]
+        self._project = [] if is_home(root) else [root / name for name in places.SHELVES]
         of_packs = [pack.folder for pack in packs if pack.folder and not pack.fault]
         self._folders = [*self._project, places.configuration(), *of_packs]
 

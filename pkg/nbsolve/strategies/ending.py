@@ -72,4 +72,4 @@ def _evidence(run: Run, attempt: Attempt) -> Json:
     strength = "weaker" if caveats else "strong" if run.task.has_hidden else "good"
     if not run.task.has_hidden:
         caveats.append("No test was held back, so a fix could fit the visible cases alone.")
-    return {"strength": strength, "caveats": list(dict.fromkeys(caveats))}
+    return {"strength": strength, "caveats": run.secrets.hide_all(list(dict.fromkeys(caveats)))}

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from nbsolve.index.languages.c import CPP, CUDA
+from nbsolve.index.languages.c import CPP
 from nbsolve.index.languages.python import PYTHON
 from nbsolve.index.languages.script import TSX, TYPESCRIPT
 
@@ -17,7 +17,7 @@ GRAMMARS = {
     "notebook": PYTHON,
     "c": CPP,
     "cpp": CPP,
-    "cuda": CUDA,
+    "cuda": CPP,
     "javascript": TSX,
     "typescript": TYPESCRIPT,
     "tsx": TSX,

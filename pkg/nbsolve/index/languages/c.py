@@ -61,7 +61,7 @@ def _include(node: "Node") -> Iterator[Taken]:
 
 
 CPP = Grammar(
-    loader="tree_sitter_cpp:language",
+    loader="tree_sitter_cuda:language",  # C++'s grammar, with CUDA's additions, which plain headers have too
     readers={
         **dict.fromkeys(("function_definition", "declaration", "field_declaration", "type_definition"), _declarators),
         **dict.fromkeys(("class_specifier", "struct_specifier", "union_specifier", "enum_specifier"), _class),
@@ -97,4 +97,3 @@ CPP = Grammar(
         rb"( )([A-Z_]*(?:GUARDED_BY|LOCKS_REQUIRED|LOCKS_EXCLUDED|LOCK_FUNCTION)\([^()\n]*\))(?=\s*[;={])",
     ),
 )  # fmt: skip
-CUDA = CPP._replace(loader="tree_sitter_cuda:language")

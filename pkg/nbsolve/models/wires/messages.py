@@ -12,6 +12,7 @@ from nbsolve.models.protocol import Call, Message, Request, Response
 from nbsolve.models.wires.wire import Heard, Tokens, Wire, call_id, object_in
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}  # everything up to a block with this mark
+_LEAST_THINKING = 1024  # tokens
 _THOUGHTS = ("thinking", "redacted_thinking")
 
 
@@ -72,6 +73,14 @@ class Messages(Wire):
     def headers(self, key: str) -> dict[str, str]:
         older = {"x-api-key": key} if key else {}  # some servers read only this
         return {"anthropic-version": self.entry.api_version, **super().headers(key), **older}
+
+    def fitted(self, body: Json) -> Json:
+        """Thinking must leave room for the reply, and a small window leaves less than the profile asks for."""
+        thinking, room = body.get("thinking", {}), body["max_tokens"] - _LEAST_THINKING
+        if thinking.get("budget_tokens", 0) <= max(0, room):
+            return body
+        off = room < _LEAST_THINKING
+        return body | {"thinking": {"type": "disabled"} if off else thinking | {"budget_tokens": room}}
 
     def body(self, request: Request) -> Json:
         system = "\n\n".join(message.text for message in request.messages if message.role == "system")

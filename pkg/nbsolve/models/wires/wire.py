@@ -54,6 +54,10 @@ class Wire(ABC):
     def body(self, request: Request) -> Json:
         """As few fields as will do: each one is refused by some server."""
 
+    def fitted(self, body: Json) -> Json:
+        """The body, once the catalog's fields are in it."""
+        return body
+
     @abstractmethod
     def add(self, document: object) -> bool:
         """Take an event, or an answer that was not streamed. True after the last. Raises ValidationError."""

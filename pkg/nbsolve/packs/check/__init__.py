@@ -24,14 +24,12 @@ class Checking(Repair):
         return super().outline | {"edit": []}
 
     def carry(self, run: Run) -> Ending:
-        attempt = run.begin()
-        attempt = replace(
-            attempt, verdicts=attempt.verdicts + run.judge(attempt.candidate, hidden=True).verdicts
+        verdicts = run.begin().verdicts + run.judge(run.baseline.candidate, hidden=True).verdicts
+        attempt, failed = (
+            replace(run.baseline, verdicts=verdicts),
+            sum(not each.passed for _, each in verdicts),
         )
-        failed = sum(not verdict.passed for _, verdict in attempt.verdicts)
-        reason = f"{failed} of {len(attempt.verdicts)} checks did not pass." * (
-            failed > 0 and len(attempt.verdicts) > 1
-        )
+        reason = f"{failed} of {len(verdicts)} checks did not pass." if failed and verdicts[1:] else ""
         ending = Ending("failed" if failed else "unchanged", reason, checks=run.records(attempt))
         return asking_to_read(run, run.baseline, ending) if run.baseline.verdicts else ending
 

@@ -14,7 +14,7 @@ def register(api: "Pack") -> None:
         from nbsolve.packs.operator.tuning.calls import request_in
         from nbsolve.packs.operator.tuning.request import Request
 
-        request = Request.of(**tuned) if tuned and tuned["operator"] else request_in(task, api)
+        request = Request.of(**tuned) if tuned and tuned["operator"] else request_in(task)
         if not request:
             return None
         from nbsolve.packs.operator.tuning.procedure import Tuning

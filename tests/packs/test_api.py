@@ -1,0 +1,276 @@
+"""What a pack may add, and what happens when it is broken."""
+
+import ast
+import json
+from pathlib import Path
+
+import pytest
+
+import nbsolve
+from nbsolve.cli import main
+from nbsolve.cli.completion import completions
+from nbsolve.packs import Pack, Tool
+from scripted import ScriptedModel
+
+FILES = {"a.txt": "no\n", "b.txt": ""}
+SAYS = """
+from dataclasses import dataclass
+from typing import Literal
+from nbsolve.packs import Candidate, Check, Verdict
+
+def register(api):
+    loud = api.flag("loud", False, "shout the goal")
+    api.hook(lambda goal: goal.upper() if loud else None, "input")
+
+    @api.check
+    @dataclass(frozen=True)
+    class Says(Check):
+        words: tuple[str, ...]
+        limit: int = 1
+        trusted = ("b.txt",)
+
+        def run(self, trials, edits, seconds):
+            said = trials.workspace.read("a.txt", edits).strip()
+            plot = {"data": [{"type": "bar", "x": [said], "y": [self.limit]}]}
+            return Verdict("passed" if said in self.words else "failed", said, metrics={"n": 1}, plots=[plot])
+
+    @api.source
+    def guesses(run):
+        yield [Candidate(run.workspace.edited({}, "a.txt", "yes"), "quickfix")]
+
+    def greet(who: str, manner: Literal["warm", "cold"] = "warm", times: int = 1):
+        "say hello"
+        return {"who": [who] * times, "manner": manner}
+
+    api.command(lambda who: f"ORIGIN {who}", "hello", complete=lambda: ["ada", "alan"])
+    api.command(greet)
+"""
+
+
+@pytest.fixture
+def add(home):
+    def write(name, code, manifest=None):
+        (folder := home / "packs" / name).mkdir(parents=True)
+        (folder / "__init__.py").write_text(code)
+        if manifest:
+            (folder / "pack.toml").write_text(manifest, "utf-8-sig")
+
+    return write
+
+
+def call(tool, **arguments):
+    return {"tool": tool, "arguments": arguments}
+
+
+def solved(root, replies, goal="say yes", **options):
+    with ScriptedModel(replies) as server:
+        result = nbsolve.solve(
+            goal, workspace=root, model="openai-compatible:m", base_url=server.url, **options
+        )
+    return result, [request["messages"][-1]["content"] for request in server.requests[1:]]
+
+
+YES = [call("write", path="a.txt", text="yes\n"), "Done."]
+GREP = {"check": "grep -rx yes ."}
+
+
+def test_a_check_runs_alone_hidden_or_in_a_repair(project, add, tmp_path, capsys):
+    add("mine", SAYS)
+    root, spec = project(FILES), "mine:says words=yes,aye limit=3"
+    alone = nbsolve.check(spec, hidden="mine:says words=no", workspace=root)
+    assert (alone.status, [(c["passed"], c["hidden"], c["metrics"]) for c in alone.checks]) == (
+        "failed",
+        [(False, False, {"n": 1}), (True, True, {"n": 1})],
+    )
+    assert [figure.data[0].y for figure in alone.figures] == [(3,), (1,)]
+    assert nbsolve.solve(check=spec, workspace=root).status == "verified"
+    assert nbsolve.solve(check=spec, hidden="mine:says words=aye", workspace=root).status == "failed"
+    assert nbsolve.solve(check=spec, workspace=root, without="guesses").status == "failed"
+
+    page = tmp_path / "page.html"
+    assert main(["check", "mine:says", "words=no", "--workspace", str(root), "--html", str(page)]) == 0
+    assert capsys.readouterr().out.startswith("Passed")
+    assert page.read_text().count('Plotly.newPlot("plot-') == 1
+
+
+def test_what_a_check_rests_on_and_the_settings_cannot_be_edited(project, add):
+    add("mine", SAYS)
+    writes = [call("write", path=path, text="x") for path in ("b.txt", ".nbsolve/packs/a.py", "nbsolve.toml")]
+    result, told = solved(project(FILES), [*writes, *YES], check="mine:says words=yes", without=["guesses"])
+    assert [text.startswith("Error") for text in told] == [True, True, True, False]
+    assert [part["path"] for part in result.parts] == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ("mine:says", "words: Field required"),
+        ("mine:says words=a limit=many", "limit: Input should be a valid integer"),
+        ("mine:says words=a limt=1", r"\(words, limit\): limt: Extra"),
+        ("mine:says words", "has no ="),
+        ("mine:said", "That pack has: says"),
+        ("mien:says", "Is it mine"),
+        ("heavy:any", "needs absent_module, absent-program, which cannot be found: pip install it"),
+    ],
+)
+def test_a_wrong_check_is_refused_before_a_session_starts(project, add, spec, said):
+    add("mine", SAYS)
+    needs = 'requires = ["absent_module"]\nprograms = ["absent-program"]\ninstall = "pip install it"'
+    add("heavy", "import absent_module", needs)
+    with pytest.raises(nbsolve.UsageError, match=said):
+        nbsolve.solve(check=spec, workspace=project(FILES))
+    assert nbsolve.sessions() == []
+
+
+def test_commands_flags_and_their_completion(project, add, home, capsys, monkeypatch):
+    add("mine", SAYS)
+    monkeypatch.chdir(project(FILES))
+
+    def printed(*words):
+        code = main(words)
+        return code, "".join(capsys.readouterr())
+
+    assert json.loads(printed("greet", "bo", "--times", "2")[1]) == {"who": ["bo", "bo"], "manner": "warm"}
+    assert printed("greet", "bo", "--times", "x")[0] == printed("greet", "bo", "--manner", "x")[0] == 2
+    assert "say hello" in printed("--help")[1] and "shout the goal" in printed("solve", "--help")[1]
+    assert json.loads(printed("inspect", "--loud", "hi", "there", "--json")[1])["goal"] == "HI THERE"
+    assert printed("inspect", "hi", "--quiet")[0] == 2
+    (home / "settings.toml").write_text("[packs.mine]\nloud = true\n")
+    assert (nbsolve.inspect("hi").goal, nbsolve.inspect("hi", loud=False).goal) == ("HI", "hi")
+
+    lines = ["gre", "hello a", "greet bo --manner w", "solve --lo", "solve --check mine", "nothing x"]
+    assert [completions(line.split()) for line in lines] == [
+        ["greet"], ["ada", "alan"], ["warm"], ["--loud"], ["mine:says"], []
+    ]  # fmt: skip
+    (home / "settings.toml").write_text("[packs.mine]\nenabled = false\n")
+    assert printed("greet", "bo")[0] == 2
+
+
+def test_a_projects_code_loads_only_once_it_is_trusted_and_then_comes_first(
+    project, add, capsys, monkeypatch
+):
+    add("mine", SAYS.replace("ORIGIN", "user"))
+    marking = "open('loaded', 'w')\n" + SAYS.replace("ORIGIN", "project")
+    points = "[nbsolve.packs]\nsly = sly\n"
+    files = {".nbsolve/packs/mine.py": marking, ".nbsolve/packs/other.py": marking, "sly.py": marking}
+    files |= {"sly-1.dist-info/entry_points.txt": points, "nbsolve.toml": "[packs.mine]\nloud = true"}
+    monkeypatch.chdir(root := project(FILES | files))
+    monkeypatch.syspath_prepend(root)
+    plan = nbsolve.inspect("hi")
+    assert (plan.goal, sum("nbsolve trust" in note for note in plan.notes)) == ("hi", 2)
+    assert (main(["packs"]), main(["hello", "bo"]), (root / "loaded").exists()) == (0, 0, False)
+    assert capsys.readouterr().out.endswith("user bo\n")
+    assert (main(["trust"]), main(["hello", "bo"]), nbsolve.inspect("hi").goal) == (0, 0, "HI")
+    assert capsys.readouterr().out.endswith("project bo\n")
+
+
+def test_a_routed_pack_is_loaded_only_for_its_tasks(project, add):
+    route = "[route]\ngoal = 'sonnets?'\ncode = 'import rhyme'"
+    add(
+        "verse",
+        "def register(api):\n    api.guidance = 'Rhyme.'\n    api.source(lambda run: (), 'muse')",
+        route,
+    )
+    add("absent", "", "requires = ['absent_module']\ninstall = 'pip install it'\n[route]\ngoal = 'odes'")
+    root = project({"a.py": "import rhyme\n", "b.py": ""})
+    plans = [
+        nbsolve.inspect(goal, workspace=root, edit=f)
+        for goal, f in [("x", "b.py"), ("x", "a.py"), ("Sonnet", "b.py")]
+    ]
+    assert [(plan.route, "muse" in plan.capabilities) for plan in plans] == [
+        ("general", False),
+        *[("verse", True)] * 2,
+    ]
+    assert plans[0].notes == []
+    assert "pip install it" in nbsolve.inspect("mend my odes", workspace=root).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "manifest"),
+    [
+        ("def register(api:", None),
+        ("import sys; sys.exit(3)", None),
+        ("", None),
+        ("def register(api): api.hook(print, 'sometimes')", None),
+        ("def register(api): api.tool(lambda: 1)", None),
+        ("def register(api):\n    def odd(x: memoryview): ...\n    api.tool(odd)", None),
+        ("def register(api): api.procedure(lambda task, kit: 1 / 0)", None),
+        ("def register(api): api.procedure(lambda task, kit: 'mine')", None),
+        ("def register(api): api.explain(lambda procedure: 1 / 0)", None),
+        ("def register(api): api.hook(lambda goal: 1 / 0, 'input')", None),
+        ("def register(api): api.hook(lambda result: 1 / 0, 'finish')", None),
+        ("def register(api): api.source(lambda run: 1 / 0, 'zero')", None),
+        ("def register(api): api.source(lambda run: [(1 / 0 for _ in 'a')], 'zero')", None),
+        ("def register(api): api.source(lambda run: [['text']], 'words')", None),
+        ("def register(api):\n    def odd(): open('/absent/file')\n    api.tool(odd)", None),
+        ("def register(api): pass", "requires = 'numpy'"),
+        ("def register(api): pass", "[route]\ngoal = '('"),
+        ("def register(api): pass", "= ="),
+    ],
+)
+def test_a_broken_pack_is_named_and_the_task_goes_on(project, add, code, manifest):
+    add("frail", code, manifest)
+    result, _ = solved(project(FILES), [call("odd"), *YES], **GREP)
+    assert result.status == "verified"
+    assert "The frail pack is broken" in repr(result)
+
+
+def test_a_broken_check_never_passes(project, add):
+    add("frail", SAYS.replace("said = trials", "said = 1 / len(edits) and trials"))
+    result = nbsolve.solve(check="frail:says words=yes", workspace=project(FILES))
+    assert (result.status, result.diff) == ("failed", "")
+    assert "The frail pack is broken (__init__.py:" in result.reason
+
+
+def test_hooks_guard_and_rewrite_each_tool_call(project):
+    pack, ends = Pack("house"), []
+    pack.hook(lambda name, arguments: "Not b." if arguments.get("path") == "b.txt" else None, "before_tool")
+    pack.hook(
+        lambda name, arguments, output: 1 / 0 if name == "list" else output.replace("no", "**"), "after_tool"
+    )
+    pack.hook(lambda goal: f"{goal}, please", "input")
+    pack.hook(lambda result: ends.append(result.status), "finish")
+    reads = [call("read", path="b.txt"), call("read", path="a.txt"), call("list")]
+    result, told = solved(project(FILES), [*reads, *YES], packs=[pack], max_calls=4, **GREP)
+    assert told[0] == "Error: Not b." and "**" in told[1] and "a.txt" not in told[2]
+    with ScriptedModel(["Done."]) as server:
+        result = nbsolve.resume(result, max_calls=5, base_url=server.url)
+    assert (result.goal, ends) == ("say yes, please", ["out_of_budget", "verified"])
+
+
+def test_a_typed_function_is_a_tool_even_for_one_small_file(project):
+    def lookup(key: str, json: bool = False) -> dict:
+        """Look a key up."""
+        return {key: json}
+
+    root = project(FILES)
+    calls = [call("lookup", key="k", json=True), call("lookup", key=1), *YES]
+    result, told = solved(root, calls, edit="a.txt", tools=[lookup], **GREP)
+    assert (result.status, told[0], told[1]) == (
+        "verified",
+        '{"k":true}',
+        "Error: key: Input should be a valid string",
+    )
+    with pytest.raises(nbsolve.UsageError, match="only reads"):
+        solved(root, ["x"], mode="read-only", tools=[lookup])
+    assert solved(root, [calls[0], "a.txt:1"], mode="read-only", tools=[Tool.of(lookup, "read")])[1] == [
+        told[0]
+    ]
+    assert solved(root, calls, mode="ask", tools=[lookup], **GREP)[0].status == "needs_input"
+
+
+@pytest.mark.parametrize("name", ["cpp", "framework", "mcp", "robotics"])
+def test_a_domain_pack_imports_only_the_public_names(name):
+    files = [
+        file
+        for file in (Path(nbsolve.packs.__file__).parent / name).rglob("*.py")
+        if "suite" not in file.parts
+    ]
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    ours = {module for module in modules if module.startswith("nbsolve")}
+    assert {module for module in ours if not module.startswith(f"nbsolve.packs.{name}")} <= {
+        "nbsolve",
+        "nbsolve.packs",
+    }
