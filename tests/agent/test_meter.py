@@ -193,3 +193,35 @@ def test_a_planted_key_is_nowhere_but_in_its_header(kernel, project, home):
     # The index is a copy of the project's own source, which spells the key here.
     kept = [path for path in home.rglob("*") if path.is_file() and path.parent.name != "index"]
     assert not [path for path in kept if KEY.encode() in path.read_bytes()]
+
+
+def test_a_price_of_zero_that_names_no_model_is_not_a_hosted_models(project, home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    monkeypatch.delenv("NBSOLVE_MODEL")
+    (home / "settings.toml").write_text("input_price = 0\noutput_price = 0\n")
+    options = {"workspace": project(FILES), "max_cost": 1}
+    assert nbsolve.inspect("x", model="openai-compatible:m", base_url="http://127.0.0.1:1", **options)
+    with pytest.raises(nbsolve.UsageError, match="prices"):
+        nbsolve.inspect("x", model="openai:unlisted", **options)
+
+
+def test_a_given_address_counts_when_the_model_is_the_one_to_escalate_to(project):
+    with ScriptedModel(["a.py:1"]) as server:
+        options = {
+            "model": "acme:big",
+            "escalate": "acme:big",
+            "providers": {"acme": {"base_url": "http://127.0.0.1:1"}},
+        }
+        assert (
+            nbsolve.ask("why?", workspace=project(FILES), base_url=server.url, **options).status == "answered"
+        )
+
+
+@pytest.mark.parametrize("context", [8000, 200_000])
+def test_thinking_leaves_room_for_the_reply(project, context):
+    with ScriptedModel(["a.py:1"]) as server:
+        options = {"model": "anthropic:claude-haiku-4-5", "profile": "reasoning", "context": context}
+        nbsolve.solve(
+            "x", workspace=project({"a.py": ""}), edit="a.py", base_url=server.url, max_calls=1, **options
+        )
+    assert 1024 <= server.requests[0]["thinking"]["budget_tokens"] <= server.requests[0]["max_tokens"] - 1024
