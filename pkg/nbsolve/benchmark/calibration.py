@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
 from nbsolve.events import Json
-from nbsolve.pool import Job, extend
+from nbsolve.pool import Job, allow
 from nbsolve.views import printable
 
 JUDGING_SECONDS = BUDGETS["hard"]["timeout"]
@@ -42,7 +42,7 @@ def judged(folder: Path, problem: Problem, files: Files, options: Json) -> list[
     """The verdicts of all of a problem's checks on a fresh copy with these files over it."""
     from nbsolve import api
 
-    extend(folder, JUDGING_SECONDS + GRACE_SECONDS)
+    allow(folder, JUDGING_SECONDS + GRACE_SECONDS)
     problem.lay(root := folder / "workspace", files)
     result = api.check(
         *problem.check,

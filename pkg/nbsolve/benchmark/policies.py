@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nbsolve import packs
 from nbsolve.benchmark.problem import Suite
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
@@ -15,6 +16,11 @@ class Policy:
     against: str = ""
     gate: bool = True  # or else the checks are only described, and the first fix that imports is offered
     options: Json = field(default_factory=dict)  # of `solve`
+
+    def suits_model(self, name: str) -> bool:
+        """Roles and planned stages need a model that can use tools."""
+        consults = self.options.get("role") or self.options.get("stages", "none") not in ("none", "auto")
+        return not (consults and name.partition(":")[0] in ("none", "local"))
 
     def suits(self, kind: str) -> bool:
         divides = self.options.keys() & {"branches", "role"} or self.options.get("stages", "none") != "none"
@@ -39,6 +45,13 @@ POLICIES: Mapping[str, Policy] = {
     "branches": Policy("gate", True, _only(*_GATED, branches=3)),
     "default": Policy("gate"),
 }
+
+
+def spelt_out(switches: Sequence[str]) -> list[str]:
+    """As `solve` takes them: `retrieval` and `packs` each stand for several names."""
+    domains = [pack.name for pack in packs.installed() if pack.route and not pack.always]
+    meanings = {"retrieval": ["map", "search", "navigate"], "packs": domains}
+    return [name for switch in switches for name in meanings.get(switch, [switch])]
 
 
 def chosen_policies(suite: Suite, names: Sequence[str], ablate: bool) -> dict[str, Policy]:

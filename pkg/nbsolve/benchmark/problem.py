@@ -44,7 +44,7 @@ class Problem:
     wrong_fails_with: Mapping[str, str] = field(default_factory=dict)
     repository: str = ""  # with a `commit`, whose tree lies under `start`
     commit: str = ""
-    image: str = ""  # a container's, whose project lies under `start`
+    image: str = ""  # a container's, whose /testbed is the start
 
     @property
     def has_checks(self) -> bool:
@@ -107,21 +107,23 @@ def write(root: Path, files: Files) -> None:
             path.chmod(0o755)
 
 
-def git(*words: str | Path, index: Path | None = None) -> bytes:
-    env = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
+def output_of(program: str, *words: str | Path, env: Mapping[str, str] = {}) -> str:
     try:
-        return subprocess.run(["git", *words], env=env, capture_output=True, check=True).stdout
+        done = subprocess.run([program, *words], env={**os.environ, **env}, capture_output=True, check=True)
     except FileNotFoundError:
-        raise UsageError("This suite needs git, which is not on the path.") from None
+        raise UsageError(f"This suite needs {program}, which is not on the path.") from None
     except subprocess.CalledProcessError as error:
         said = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UsageError(f"git {shlex.join(map(str, words))} failed: {said}") from None
+        raise UsageError(f"{program} failed: {said}") from None
+    return os.fsdecode(done.stdout).strip()
 
 
 def _check_out(repository: str, commit: str, root: Path) -> None:
     """The files alone: the history holds the fix. The repository is only read."""
-    folder = os.fsdecode(git("-C", repository, "rev-parse", "--absolute-git-dir").strip())
-    index = root.with_name(f"{root.name}.index")
-    index.unlink(missing_ok=True)
+    folder = output_of("git", "-C", repository, "rev-parse", "--absolute-git-dir")
+    (index := root.with_name(f"{root.name}.index")).unlink(missing_ok=True)
+    env = {"GIT_DIR": folder, "GIT_WORK_TREE": str(root), "GIT_INDEX_FILE": str(index)}
     words = ("read-tree", "--reset", "-u", "--no-sparse-checkout", "--end-of-options", commit)
-    git("--git-dir", folder, "--work-tree", root, "-c", "core.fsmonitor=false", *words, index=index)
+    output_of(
+        "git", "-C", root, "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *words, env=env
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nbsolve import config
-from nbsolve.benchmark import calibration
+from nbsolve.benchmark import calibration, images
 from nbsolve.benchmark.calibration import Calibration
 from nbsolve.benchmark.loaders import swebench
 from nbsolve.benchmark.policies import chosen_policies
@@ -74,9 +74,14 @@ def bench(
         for problem in problems
         for chosen in models
         for name, each in policies.items()
+        if each.suits_model(chosen)
     ]
-    pool = open_pool(workers, scheduler)
-    with pool as submit, run_folder(out, opened.name, [trial.key for trial in trials]) as saved:
+    if idle := set(_each(policy)) - {trial.policy_name for trial in trials}:
+        raise UsageError(f"The policy {min(idle)} needs a model that can use tools (--model).")
+    with (
+        open_pool(workers, scheduler) as submit,
+        run_folder(out, opened.name, [trial.key for trial in trials]) as saved,
+    ):
         work = _Work(submit, watch)
         try:
             with suppress(KeyboardInterrupt):
@@ -175,6 +180,8 @@ def _validated(options: Json, problem: Problem) -> Json:
         raise UsageError(f"bench takes no {min(unknown)}.")
     if problem.kind != "kernel" and (misplaced := given.keys() & _OF_KERNELS):
         raise UsageError(f"{min(misplaced)} is only for a suite of kernels.")
+    if problem.image and given.get("sandbox") not in (None, *images.ENGINES):
+        raise UsageError(f"Each task has its own image, so --sandbox is {' or '.join(images.ENGINES)}.")
     config.validate({name: value for name, value in given.items() if name not in _OF_KERNELS})
     return given
 

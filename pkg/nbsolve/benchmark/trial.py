@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nbsolve.benchmark import images
 from nbsolve.benchmark.calibration import GRACE_SECONDS, judged
 from nbsolve.benchmark.loaders.replay import CELL_FILE, FAILED_FILE, SETUP_FILE, new_shell
-from nbsolve.benchmark.policies import Policy
+from nbsolve.benchmark.policies import Policy, spelt_out
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
 from nbsolve.benchmark.saving import digest_of
-from nbsolve.errors import UsageError
 from nbsolve.events import Json
-from nbsolve.pool import Job, extend
+from nbsolve.pool import Job, allow
 from nbsolve.task import Cell
+from nbsolve.workspace.parts import file_part
 
 if TYPE_CHECKING:
     from nbsolve.result import Result
@@ -66,13 +67,31 @@ class Trial:
 
 
 def _attempt(folder: Path, trial: Trial, failure: str) -> Json:
+    from nbsolve import api
+
     problem = trial.problem
     (root := folder / "task").mkdir()
-    if problem.kind != "cell":
+    os.chdir(folder)
+    options: Json = trial.options | {"without": spelt_out(trial.options.get("without", ()))}
+    if problem.image:
+        options["sandbox"] = images.copy_out(problem.image, root, options.get("sandbox"))
+    elif problem.kind != "cell":
         problem.lay(root)
-    extend(folder, trial.options["timeout"] + GRACE_SECONDS)
+    allow(folder, options["timeout"] + GRACE_SECONDS)
     os.chdir(root)
-    result = {"files": _repaired, "cell": _mended, "kernel": _tuned}[problem.kind](root, trial, failure)
+    if problem.kind == "kernel":
+        result = api.tune(root / problem.edit[0], **options)
+    elif problem.kind == "cell":
+        result = api.solve(problem.goal, cell=_live_cell(problem.start), **options)
+    elif trial.policy.gate:
+        result = api.solve(problem.goal, edit=problem.edit, check=problem.check, **options)
+    else:
+        result = api.solve(_with_checks_described(problem, failure), edit=problem.edit, **options)
+    return _scored(folder, root, trial, result)
+
+
+def _scored(folder: Path, root: Path, trial: Trial, result: "Result") -> Json:
+    problem = trial.problem
     told, page = result.to_dict(), result.export("html")
     outcome = _outcome(result)
     record = {name: told[name] for name in ("status", "reason", "origin", "diff", *_SPENT)}
@@ -86,7 +105,11 @@ def _attempt(folder: Path, trial: Trial, failure: str) -> Json:
         result.choose(1)
         record["diff"] = result.diff
     if not problem.has_checks:
-        return record | {"outcome": outcome if outcome in RETRIED or not record["diff"] else "unscored"}
+        patch = _patch(result, root) if result.state.proposal else ""
+        return record | {
+            "outcome": "unscored" if patch and outcome not in RETRIED else outcome,
+            "diff": patch,
+        }
     if result.status not in ("verified", "runs", "unverified"):
         return record | {"outcome": outcome}
     checks = judged(folder, problem, _fix(result, root), trial.given)
@@ -98,39 +121,34 @@ def _attempt(folder: Path, trial: Trial, failure: str) -> Json:
     return record | {"outcome": "solved"}
 
 
-def _repaired(root: Path, trial: Trial, failure: str) -> "Result":
-    from nbsolve import api
-
-    problem, goal, checks = trial.problem, trial.problem.goal, trial.problem.check
-    if checks and not trial.policy.gate:
-        described = "\n".join(["This must pass:", *checks, *["It fails with:", failure] * bool(failure)])
-        goal, checks = f"{goal}\n\n{described}", ()
-    return api.solve(goal, workspace=root, edit=problem.edit, check=checks, **trial.options)
+def _with_checks_described(problem: Problem, failure: str) -> str:
+    """So that the gate's absence takes away only the judging, and not what is known of the fault."""
+    checks = ["", "This must pass:", *problem.check] * bool(problem.check)
+    return "\n".join([problem.goal, *checks, *["It fails with:", failure] * bool(failure)])
 
 
-def _mended(root: Path, trial: Trial, failure: str) -> "Result":
+def _live_cell(files: Files) -> Cell:
     """The setup and the failing cell run here, as they would in a kernel. What a model writes never does."""
-    from nbsolve import api
     from nbsolve.trial.failure import place
 
-    files, shell = trial.problem.start, new_shell()
     setup, failed, source = (files[name].decode() for name in (SETUP_FILE, FAILED_FILE, CELL_FILE))
-    if error := shell.run_cell(setup).error_in_exec:
-        raise UsageError(f"The setup fails: {error!r}")
-    cell = Cell(source, shell.user_ns)
-    if failed:
-        ran = shell.run_cell(failed, store_history=True)
-        if error := ran.error_in_exec:
-            cell = Cell(failed, shell.user_ns, error, *place(error, failed, shell.user_ns))
-        else:
-            cell = Cell(failed, shell.user_ns, ran.error_before_exec, filename="<cell>")
-    return api.solve(trial.problem.goal, workspace=root, cell=cell, **trial.options)
+    (shell := new_shell()).run_cell(setup).raise_error()
+    if not failed:
+        return Cell(source, shell.user_ns)
+    ran = shell.run_cell(failed, store_history=True)
+    if error := ran.error_in_exec:
+        return Cell(failed, shell.user_ns, error, *place(error, failed, shell.user_ns))
+    return Cell(failed, shell.user_ns, ran.error_before_exec, filename="<cell>")
 
 
-def _tuned(root: Path, trial: Trial, failure: str) -> "Result":
-    from nbsolve import api
-
-    return api.tune(root / trial.problem.edit[0], **trial.options)
+def _patch(result: "Result", root: Path) -> str:
+    """Unlike the result's own diff, it has the files' line ends, so that git can apply it."""
+    parts = []
+    for change in result.changes():
+        before = None if change.before is None else change.before.decode(errors="replace")
+        after = (change.after or b"").decode(errors="replace")
+        parts.append(file_part(change.path.relative_to(root).as_posix(), before, after)["diff"])
+    return "".join(parts)
 
 
 def _fix(result: "Result", root: Path) -> Files:

@@ -12,9 +12,9 @@ from nbsolve.sandbox.locks import abandoned
 
 
 @contextmanager
-def one_gpu(pause: Callable[[], None]) -> Iterator[dict[str, str]]:
+def one_gpu(wanted: bool, pause: Callable[[], None]) -> Iterator[dict[str, str]]:
     """Waits for a free one, and gives the variables that hide the rest."""
-    if not (devices := _devices()):
+    if not (wanted and (devices := _devices())):
         yield {}
         return
     (folder := places.lasting() / "gpus").mkdir(parents=True, exist_ok=True)

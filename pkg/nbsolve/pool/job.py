@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,14 +39,14 @@ def run(job: Job, is_stopped: Callable[[], bool]) -> Json:
             raise Cancelled("Nobody waits for the job.")
         time.sleep(TICK_SECONDS / 4)
 
-    with one_gpu(pause) if job.gpu else nullcontext({}) as devices, scratch_folder() as scratch:
+    with one_gpu(job.gpu, pause) as devices, scratch_folder() as scratch:
         (scratch / "job").write_bytes(pickle.dumps(job))
         with _started(scratch, devices) as process:
             began = time.monotonic()
             try:
                 while process.poll() is None:
-                    if (spent := time.monotonic() - began) > job.seconds and not _is_extended(scratch):
-                        return {"error": f"It was stopped after {spent:.0f} s.", "timed_out": True}
+                    if (now := time.monotonic()) > _deadline(scratch, began + job.seconds):
+                        return {"error": f"It was stopped after {now - began:.0f} s.", "timed_out": True}
                     pause()
             finally:
                 if process.poll() is None:
@@ -70,14 +70,14 @@ def serve(scratch: Path) -> None:
     (scratch / "result").write_text(json.dumps(result))
 
 
-def extend(folder: Path, seconds: float) -> None:
-    """Called by a job, with its folder, to have this long from now for its next step."""
-    (draft := folder.parent / "deadline.new").write_text(str(time.time() + seconds))
+def allow(folder: Path, seconds: float) -> None:
+    """Called by a job, with its folder: its next step has this long, in place of what was left."""
+    (draft := folder.parent / "deadline.new").write_text(str(time.monotonic() + seconds))
     draft.replace(folder.parent / "deadline")
 
 
-def _is_extended(scratch: Path) -> bool:
-    return (file := scratch / "deadline").exists() and time.time() < float(file.read_text())
+def _deadline(scratch: Path, first: float) -> float:
+    return float(file.read_text()) if (file := scratch / "deadline").exists() else first
 
 
 def _started(scratch: Path, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":

@@ -21,13 +21,17 @@ _TICK_SECONDS, _CONNECT_SECONDS = 0.25, 10
 
 def open_pool(workers: int | None = None, scheduler: str | None = None) -> AbstractContextManager[Submit]:
     """Leaving the block stops whatever has not ended."""
+    validate_pool(workers, scheduler)
+    return _cluster(scheduler) if scheduler else _local(workers or 1)
+
+
+def validate_pool(workers: int | None, scheduler: str | None) -> None:
     if scheduler and workers is not None:
         raise UsageError("A cluster has its own workers: give --workers or --scheduler, not both.")
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise UsageError(f"--workers is from 1 to {MAX_WORKERS}, not {workers}.")
     if scheduler and not find_spec("distributed"):
         raise UsageError('--scheduler needs Dask: pip install ".[dask]".')
-    return _cluster(scheduler) if scheduler else _local(workers or 1)
 
 
 def as_they_end(
@@ -39,10 +43,10 @@ def as_they_end(
         tick()
         ended, pending = wait(pending, _TICK_SECONDS, FIRST_COMPLETED)
         for future in ended:
-            yield futures[future], outcome_of(future)
+            yield futures[future], _outcome(future)
 
 
-def outcome_of(future: "Future[Json]") -> Json:
+def _outcome(future: "Future[Json]") -> Json:
     if future.cancelled():
         raise NbsolveError("The scheduler was lost, or it cancelled the work.")
     if error := future.exception():  # such as a worker without nbsolve, or a job whose workers all died

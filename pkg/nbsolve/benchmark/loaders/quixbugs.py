@@ -49,7 +49,7 @@ def _tests(folder: Path, name: str, step: int) -> bytes:
         node for node in module.body if isinstance(node, ast.FunctionDef) and node.name.startswith("test")
     ]
     module.body = [node for node in module.body if node not in tests or node in tests[::step]]
-    return f"{ast.unparse(_Alone(name, cases[::step]).visit(module))}\n".encode()
+    return f"{ast.unparse(_Alone(name, cases[::step]).generic_visit(module))}\n".encode()
 
 
 class _Alone(ast.NodeTransformer):

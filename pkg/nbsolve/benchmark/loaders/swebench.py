@@ -13,7 +13,7 @@ _PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 
 def load(file: Path) -> Suite:
     """An instance's patch, tests and hints are never read."""
-    instances = records(file, ("instance_id", "problem_statement"), ("image", "image_name", "python"))
+    instances = records(file, ("instance_id", "problem_statement"), ("image_name", "docker_image", "python"))
     return Suite(
         "swebench",
         "SWE-bench: real issues. Score the predictions with its harness.",
@@ -36,11 +36,11 @@ def predictions(trials: Iterable[Json]) -> str:
 
 def _problem(instance: Json) -> Problem:
     official = f"docker.io/swebench/sweb.eval.x86_64.{instance['instance_id'].replace('__', '_1776_')}:latest"
-    image = instance["image"] or instance["image_name"] or official.lower()
+    image = instance["image_name"] or instance["docker_image"] or official.lower()
     return Problem(
         instance["instance_id"],
         instance["problem_statement"],
         difficulty="hard",
-        options={"sandbox": f"container:{image}", "python": instance["python"] or _PYTHON},
+        options={"python": instance["python"] or _PYTHON},
         image=image,
     )

@@ -1,26 +1,27 @@
 """The sandbox's work on one operator, and the checks that are made of it."""
 
-import os
 import shutil
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
+from nbsolve.packs.operator.tuning.remote import Remote, Subject
 from nbsolve.packs.operator.tuning.request import Request
+from nbsolve.packs.operator.tuning.steps import JOBS, step
+from nbsolve.pool import open_pool
 from nbsolve.task import Edits
 from nbsolve.views.tuning import duration, resources
 
 KERNEL = "<kernel>"  # a candidate is a kernel's text, under this name, until it is chosen and delivered
 
-_JOBS = "nbsolve.packs.operator.jobs"
 _STEP_SECONDS = 120  # for one call of one candidate
-# A pool of compilers would start up beside the timed calls, and outlive the job.
-_ENV = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
 
 class JobFailed(NbsolveError):
@@ -39,7 +40,9 @@ class Bench:
         self._request = request
         self._order: Json = {}
         self._hot_spots: dict[str, list[Json]] = {}  # by a kernel's text
-        self.nsys = shutil.which("nsys")
+        self._subject: tuple[str, Path] = ("file", Path())
+        self.remote: Remote | None = None
+        self.nsys = None if request.is_spread else shutil.which("nsys")
         self.study: Json = {}
         self.kernels: dict[str, Kernel] = {}  # by text
         self.least_spills: int | None = None  # of the kernels that passed the proof
@@ -48,25 +51,51 @@ class Bench:
     def timed(self) -> bool:
         return bool(self.study["target"] != "interpreter")
 
-    def open(self, trials: Trials, seconds: float) -> None:
-        """Sends the example over while the sandbox imports torch, and learns the contract and the schedules."""
+    @contextmanager
+    def opened(self, trials: Trials, sandbox: str | None) -> Iterator[None]:
+        """Sends the example over while the sandbox imports torch. `sandbox` is the one asked for, if any."""
         request = self._request
-        trials.start(_JOBS)
+        if not request.is_spread:
+            trials.start(JOBS)
         if request.file:
-            self._order = {"file": str(request.file)}
+            self._subject = "file", request.file
         else:
             from nbsolve.packs.operator.tuning.export import export
 
+            trials.inputs.mkdir(parents=True, exist_ok=True)
             export(request, example := trials.inputs / "example")
-            torch = sys.modules["torch"]
+            self._subject, torch = ("example", example), sys.modules["torch"]
             self._order = {
-                "example": str(example),
                 "threads": torch.get_num_threads(),
                 "default_dtype": str(torch.get_default_dtype()).removeprefix("torch."),
             }
-        wishes = {"backend": request.backend, "devices": sorted(request.devices)}
-        self.study = self.ask(trials, "study", seconds, **wishes, memory=trials.policy.memory)
+        if not request.is_spread:
+            yield
+            return
+        subject = Subject(*self._subject, self._subject[1].read_bytes(), trials.task.gpu, sandbox)
+        with open_pool(request.workers, request.scheduler) as submit:
+            self.remote = Remote(submit, subject, trials.tick)
+            yield
+
+    def examine(self, trials: Trials, seconds: float) -> None:
+        """Learns the contract and the schedules."""
+        wishes = {"backend": self._request.backend, "devices": sorted(self._request.devices)}
+        self.study = self.ask(trials, "study", seconds, **wishes)
         self._order |= {name: self.study[name] for name in ("target", "entry", "threads")}
+
+    def spread(self, kernels: Sequence[Kernel], limit: float) -> None:
+        """Has a pool's workers do at once what the checks will ask of each kernel in turn."""
+        if not (self.remote and self.timed):  # with no clock, the first kernel that passes is the last
+            return
+        has_gpus = self.study["target"] == "cuda"
+        for kernel in kernels:
+            orders = [{"step": "prove", **_proving(kernel)}]
+            if has_gpus:
+                racing = {"step": "prove", **_racing([kernel], limit, compile=False)}
+                orders = [{"step": "ahead", "text": kernel.text}, *orders, racing]
+            self.remote.send([self._order | order for order in orders], limit)
+        if not has_gpus:
+            self.remote.wait()  # workers may share their CPUs, so kernels are timed one at a time
 
     def add(self, kernel: Kernel) -> Edits:
         self.kernels.setdefault(kernel.text, kernel)
@@ -74,9 +103,7 @@ class Bench:
 
     def race(self, trials: Trials, kernels: Sequence[Kernel], limit: float, compile: bool = False) -> Json:
         """Times kernels that have been proved. A timed call's result is still checked."""
-        rivals, patience = ["eager", "copy", *["compile"] * compile], limit / 2 if compile else _STEP_SECONDS
-        order = {"candidates": list(map(vars, kernels)), "rivals": rivals, "cases": ["normal"]}
-        report = self.ask(trials, "prove", limit, **order, patience=patience)
+        report = self.ask(trials, "prove", limit, **_racing(kernels, limit, compile))
         if failure := report["rivals"].get("eager", {}).get("failure"):
             raise JobFailed(f"Your own code could not be timed. {failure}")
         return report
@@ -88,15 +115,30 @@ class Bench:
             self._hot_spots[kernel.text] = found["hot_spots"]
         return self._hot_spots[kernel.text]
 
-    def ask(self, trials: Trials, step: str, limit: float, **order: Any) -> Json:
+    def ask(self, trials: Trials, name: str, limit: float, **order: Any) -> Json:
         """See `jobs` for the steps."""
-        env = _ENV | {name: os.environ[name] for name in ("CC", "CXX") if name in os.environ}
-        trial = trials.job(_JOBS, {}, limit, step=step, env=env, **self._order, **order)
-        if trial.report is None:
-            raise JobFailed(f"{trial.ending} {trial.output.rpartition(chr(10))[2]}".strip())
-        if "error" in trial.report:
-            raise JobFailed(trial.report["error"])
-        return trial.report
+        order, (kind, path) = self._order | {"step": name, **order}, self._subject
+        report = (
+            self.remote.report(order, limit)
+            if self.remote
+            else step(trials, order | {kind: str(path)}, limit)
+        )
+        if "error" in report:
+            raise JobFailed(report["error"])
+        return report
+
+
+def _proving(kernel: Kernel) -> Json:
+    return {"candidates": [vars(kernel)], "rivals": [], "patience": _STEP_SECONDS}
+
+
+def _racing(kernels: Sequence[Kernel], limit: float, compile: bool) -> Json:
+    return {
+        "candidates": list(map(vars, kernels)),
+        "rivals": ["eager", "copy", *["compile"] * compile],
+        "cases": ["normal"],
+        "patience": limit / 2 if compile else _STEP_SECONDS,
+    }
 
 
 class _KernelCheck(Check):
@@ -146,8 +188,7 @@ class Proof(_KernelCheck):
         self._proved = proved
 
     def _judge(self, trials: Trials, kernel: Kernel, seconds: float) -> Verdict:
-        order = {"candidates": [vars(kernel)], "rivals": [], "patience": _STEP_SECONDS}
-        [found] = self._bench.ask(trials, "prove", seconds, **order)["candidates"]
+        [found] = self._bench.ask(trials, "prove", seconds, **_proving(kernel))["candidates"]
         if not found["passed"]:
             raise JobFailed(found["failure"])
         metrics = {"passed": True, "cases": found["cases"], "worst": found["worst"]}

@@ -10,12 +10,12 @@ from typing import Any
 
 from nbsolve.errors import UsageError
 from nbsolve.packs.operator.tuning.request import Request
-from nbsolve.packs.pack import Pack
-from nbsolve.packs.routing import routed
 from nbsolve.task import Task
 
 _SPEED = re.compile(
-    r"\b(speed\w*|faster|accelerate|optimi[sz]e|(?<!fine[- ])tune|fuse|kernels?)\b(?!_)", re.I
+    r"\b(speed\w*|faster|accelerate|optimi[sz]e|(?<!fine[- ])tune|fuse|kernels?|triton"
+    r"|(cuda|gpu|fused|custom) op(erator)?s?)\b(?!_)",
+    re.I,
 )
 _REPAIR = re.compile(r"^\W*(please )?(fix|repair|mend|debug|correct|plot|time|test|explain)\b", re.I)
 _TRITON = re.compile(r"\b(triton|cuda|gpu)\b", re.I)
@@ -64,11 +64,11 @@ def evaluated(text: str, namespace: Mapping[str, object]) -> Call:
     return Call(operator, inputs, keywords, ast.unparse(call.func) if is_lookup and not in_module else "")
 
 
-def request_in(task: Task, pack: Pack) -> Request | None:
+def request_in(task: Task) -> Request | None:
     """For `solve`: the operator that a goal about speed names. Checks of the user's own need the general pack."""
     if task.read_only or task.checks or task.has_hidden or (task.cell and task.cell.source):
         return None
-    if _REPAIR.search(task.goal) or not (_SPEED.search(task.goal) or routed([pack], task.goal, (), "")):
+    if _REPAIR.search(task.goal) or not _SPEED.search(task.goal):
         return None
     backend = "triton" if _TRITON.search(task.goal) else "auto"
     for text in _calls_in(task.goal) if task.cell else ():

@@ -67,8 +67,10 @@ class Tuning(Procedure):
             "Nsight Systems",
             bool(self._bench.nsys),
             "It profiles the best kernel.",
-            "nsys is not on the path.",
+            "It is not run on workers." if request.is_spread else "nsys is not on the path.",
         )
+        alone = "They were not asked for (--workers, --scheduler)."
+        self.consider("workers", request.is_spread, "They try the schedules at once.", alone)
         self.consider("torch.compile", request.compile, "It is timed last.", "It was turned off.")
         self.consider(
             "live variables", not request.file, "The operator is in this process.", "It is in a file."
@@ -88,7 +90,11 @@ class Tuning(Procedure):
     def carry(self, run: Run) -> Ending:
         run.mark("operator pack", "activated")
         run.activity("Reading the operator")
-        self._bench.open(run.trials, _trial_seconds(run))
+        with self._bench.opened(run.trials, run.session.state.arguments.get("sandbox")):
+            self._bench.examine(run.trials, _trial_seconds(run))
+            return self._tuned(run)
+
+    def _tuned(self, run: Run) -> Ending:
         study = self._bench.study
         refusal = _located(run, study["refusal"])
         if not study["contract"]:
@@ -98,6 +104,9 @@ class Tuning(Procedure):
             **{name: study[name] for name in ("contract", "backend", "target", "notes")},
             refusal=refusal,
         )
+        if remote := self._bench.remote:
+            run.mark("workers", "activated")
+            _note(run, f"The kernels ran on workers, whose sandbox is {', '.join(sorted(remote.sandboxes))}.")
         if not (study["schedules"] or refusal):
             kept = ", ".join(study["vendor_calls"])
             return Ending(
@@ -138,7 +147,8 @@ class Tuning(Procedure):
 
     def _schedules(self, run: Run) -> Batches:
         kernels = [Kernel(**each) for each in self._bench.study["schedules"]]
-        known = self._remembered()
+        if not (known := self._remembered()):
+            self._bench.spread(kernels, _trial_seconds(run))
         for kernel in sorted(kernels, key=lambda kernel: kernel.schedule != known):
             yield [Candidate(self._bench.add(kernel), "lowering", kernel.schedule)]
             if kernel.schedule == known and run.attempts[-1].passed:

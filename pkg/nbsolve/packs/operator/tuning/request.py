@@ -13,6 +13,7 @@ from typing import Any, Self
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.packs.operator.functions import called, declared
+from nbsolve.pool import validate_pool
 from nbsolve.sandbox import is_secret
 
 BACKENDS = ("auto", "triton", "c")
@@ -29,6 +30,8 @@ class Request:
     backend: str = "auto"
     compile: bool = True
     reason: str = "It was asked for by name."
+    workers: int | None = None
+    scheduler: str | None = None
 
     @classmethod
     def of(
@@ -39,13 +42,16 @@ class Request:
         backend: str = "auto",
         compile: bool = True,
         variable: str = "",
+        workers: int | None = None,
+        scheduler: str | None = None,
     ) -> Self:
         """Raises UsageError for whatever is wrong with it."""
         if backend not in BACKENDS:
             raise UsageError(f"The backend is one of {', '.join(BACKENDS)}, not {backend!r}.")
         if module := missing(backend):
             raise UsageError(f"Tuning needs {module}: pip install 'nbsolve[operator]'.")
-        request = cls(backend=backend, compile=compile)
+        validate_pool(workers, scheduler)
+        request = cls(backend=backend, compile=compile, workers=workers, scheduler=scheduler)
         if isinstance(operator, str | os.PathLike):
             if inputs or keywords:
                 raise UsageError("A file brings its own inputs, from get_inputs.")
@@ -72,6 +78,10 @@ class Request:
         return self.variable or getattr(self.operator, "__name__", type(self.operator).__name__)
 
     @property
+    def is_spread(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
+    @property
     def devices(self) -> set[str]:
         """The kinds of device that the example's tensors are on. A file's are on none yet."""
         if self.file:
@@ -84,7 +94,8 @@ class Request:
     @property
     def settings(self) -> Json:
         """Enough for `of` to ask for a file again."""
-        return {"operator": self.file and str(self.file), "backend": self.backend, "compile": self.compile}
+        named = {name: getattr(self, name) for name in ("backend", "compile", "workers", "scheduler")}
+        return {"operator": self.file and str(self.file), **named}
 
     def loaded(self, delivered: Json | None) -> Callable[..., Any]:
         """The operator behind this kernel's guards, or just the operator."""
