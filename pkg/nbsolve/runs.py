@@ -114,7 +114,10 @@ def _changed(result: Result, changes: Json) -> Json:
     options = {option: plan["budget"][name] for name, option in config.BUDGET_OPTIONS.items()}
     options |= {name: value for name, value in options_of(result).items() if value is not None}
     provider = str(changes.get("model", options.get("model"))).partition(":")[0]
-    if provider not in (str(options.get("model")).partition(":")[0], "openai-compatible"):
+    escalates = changes.get("model") == plan.get("escalate", "")
+    if provider != "openai-compatible" and (
+        escalates or provider != str(options.get("model")).partition(":")[0]
+    ):
         options |= {"base_url": None, "context": None}  # or one provider's key would go to another
     options |= changes | {"as_logged": "goal" not in changes}
     if lost := [name for name in _logged(result.log) if MARK.search(str(options.get(name)))]:
