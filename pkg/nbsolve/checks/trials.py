@@ -19,7 +19,7 @@ from typing import IO, Any
 import platformdirs
 
 from nbsolve.events import Json
-from nbsolve.sandbox import Completed, Policy, Process, Python, Sandbox
+from nbsolve.sandbox import Completed, Policy, Process, Python, Sandbox, examined, native
 from nbsolve.task import CELL, Edits, Task
 from nbsolve.trial.server import REPORT, TOKEN_BYTES
 from nbsolve.workspace import Workspace, is_home
@@ -29,6 +29,8 @@ MAX_OUTPUT_BYTES = 200_000_000
 _MAX_REPORT_BYTES, _KEPT_BYTES = 32_000_000, 20_000
 _TICK_SECONDS, _LEAVING_SECONDS = 0.1, 10
 _PACKAGE = Path(__file__).parent.parent
+# Only the sandbox knows whether it has bash.
+_SHELL = ("cmd", "/c") if os.name == "nt" else ("sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"')
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,13 @@ class Trials:
         self.staying = ""  # the job whose process lives on
         self.inputs = scratch / "inputs"  # trials can read this folder, and not change it
         self.variables = Variables(task.cell.namespace if task.cell else {}, self.inputs)
-        self.sandbox, self._python, self._scratch = sandbox, python, scratch
+        self.sandbox, self._given_python, self._scratch = sandbox, python, scratch
         self.produced: dict[str, Mapping[str, bytes]] = {}  # files to add to a snapshot, by its digest
         self._server: Process | None = None
+
+    @cached_property
+    def _python(self) -> Python:
+        return examined(self._given_python, self.sandbox, self.workspace.root, live=bool(self.task.cell))
 
     @cached_property
     def policy(self) -> Policy:
@@ -60,24 +66,28 @@ class Trials:
         for folder in (write / ".matplotlib", inputs):
             folder.mkdir(parents=True, exist_ok=True)
         # Without its list of fonts, matplotlib spends seconds on making a new one.
-        for fonts in platformdirs.user_cache_path("matplotlib").glob("fontlist*.json"):
+        cache = platformdirs.user_cache_path("matplotlib")
+        for fonts in () if self.sandbox.foreign else cache.glob("fontlist*.json"):
             shutil.copy(fonts, write / ".matplotlib")
         runtime = (*self._python.runtime, _PACKAGE, inputs)
         read = (*self.workspace.readable, *self._python.editable)
-        return Policy(write, read, runtime, self.workspace.hidden, self.task.allow_network, self.task.gpu)
+        # The packs' suites hold their tasks' answers, and the browser's bundle is not worth uploading.
+        unneeded = (*_PACKAGE.glob("packs/*/suite"), _PACKAGE / "labextension")
+        root = self.workspace.root
+        hide = [path for path in unneeded if not (root.is_relative_to(path) or path.is_relative_to(root))]
+        return Policy(
+            write, read, runtime, (*self.workspace.hidden, *hide), self.task.allow_network, self.task.gpu
+        )
 
     def beside(self, name: str) -> "Trials":
         """Trials on a copy of their own, which can run while these do."""
-        scratch = self._scratch / name
-        return Trials(
-            self.task, self.workspace.elsewhere(scratch / "write"), self.sandbox, self._python, scratch
-        )
+        return self._apart(name, self.sandbox, self._python)
 
     @cached_property
     def oracle(self) -> "Trials":
         """For a simulator or a judge: a sandbox that no candidate enters, with nbsolve's own Python."""
-        oracle, owner = self.beside("oracle"), threading.current_thread()
-        oracle._python = Python.current()
+        oracle = self._apart("oracle", native(self.sandbox), Python.current())
+        owner = threading.current_thread()
         oracle.tick = lambda: self.tick() if threading.current_thread() is owner else None
         return oracle
 
@@ -130,10 +140,9 @@ class Trials:
         # A path into the project must lead to the copy.
         inside = re.escape(str(self.workspace.root)) + r"(?=[/\\\s'\"]|$)"
         command = re.sub(rf"(?<![\w/.]){inside}", lambda _: str(self.workspace.copy), command)
-        shell = ["cmd", "/c"] if os.name == "nt" else [shutil.which("bash") or "sh", "-c"]
         env = {**self._env, "PYTHONPATH": os.pathsep.join(self._path), "PYTHONDONTWRITEBYTECODE": "1"}
         done = self.sandbox.run(
-            [*shell, command], policy, cwd=self.workspace.copy, env=env, seconds=seconds, tick=self.tick
+            [*_SHELL, command], policy, cwd=self.workspace.copy, env=env, seconds=seconds, tick=self.tick
         )
         return Completed(done.code, self.tidy(done.output), done.timed_out)
 
@@ -166,6 +175,10 @@ class Trials:
         if "oracle" in vars(self):
             self.oracle.close()
 
+    def _apart(self, name: str, sandbox: Sandbox, python: Python) -> "Trials":
+        scratch = self._scratch / name
+        return Trials(self.task, self.workspace.elsewhere(scratch / "write"), sandbox, python, scratch)
+
     def _stop(self) -> None:
         if self._server:
             with self._server:
@@ -179,6 +192,7 @@ class Trials:
     def _exchange(self, job: Json, seconds: float) -> Trial:
         server = self._server
         assert server
+        server.sync()
         self.staying, exchange = "", _Exchange(server, json.dumps(job).encode())
         try:
             timed_out = exchange.wait(seconds, self.tick)
@@ -187,6 +201,7 @@ class Trials:
                 server.kill()
                 exchange.join(2)
                 self._stop()
+        server.sync()
         # Without its token, a report is not from a process that has stayed.
         ended = not timed_out and (exchange.status is not None or not job.get("stay"))
         report = exchange.report if ended else None
@@ -204,7 +219,8 @@ class Trials:
     @property
     def _env(self) -> dict[str, str]:
         fixed = {"PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:replace", "PLOTLY_RENDERER": "json"}
-        return {**fixed, "MPLCONFIGDIR": str(self.policy.write / ".matplotlib")}
+        programs = {"PATH": self._python.search_path} if self.sandbox.foreign else {}
+        return {**fixed, **programs, "MPLCONFIGDIR": str(self.policy.write / ".matplotlib")}
 
     @cached_property
     def _path(self) -> list[str]:
@@ -226,7 +242,7 @@ class Trials:
 
     @cached_property
     def _installed(self) -> list[Path]:
-        return [path.resolve() for path in self._python.runtime]
+        return [path.resolve() for path in Python.current().runtime]
 
 
 def _shared(one: str, other: str) -> int:

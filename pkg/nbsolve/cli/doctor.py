@@ -17,13 +17,18 @@ from nbsolve import config, places
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import NbsolveError
 from nbsolve.events import State
-from nbsolve.sandbox import Policy, Python, Rules, detect, scratch_folder
+from nbsolve.sandbox import Policy, Python, Rules, Sandbox, detect, examined, native, scratch_folder
 from nbsolve.sandbox.detection import survey
 from nbsolve.sandbox.rules import VARIABLE
 from nbsolve.sandbox.system import gpu_devices
 from nbsolve.views import printable
 
-_EXTRAS = {"local": "the embedded model", "operator": "%tune", "cpp": "exact navigation in C and C++"}
+_EXTRAS = {
+    "local": "the embedded model",
+    "operator": "%tune",
+    "cpp": "exact navigation in C and C++",
+    "e2b": "--sandbox e2b",
+}
 # The variable that names it, its usual names, its language, a header of its library, and what needs it.
 _COMPILERS = {
     "C compiler": ("CC", ("cc", "gcc", "clang"), "c", "math.h", "%tune's CPU kernels"),
@@ -41,12 +46,15 @@ class Finding:
 
 
 def declare(command: str, parser: ArgumentParser) -> None:
-    parser.epilog = "A hosted model is sent one request of a few hundred tokens. Nothing is downloaded."
+    parser.epilog = "A hosted model is sent one request of a few hundred tokens, and E2B, if it is your sandbox, starts one machine. Nothing is downloaded."
     parser.add_argument(
-        "--offline", action="store_true", help="check the model's settings, and send no request"
+        "--offline",
+        action="store_true",
+        help="check the settings of the model and of E2B, and send no request",
     )
     parser.add_argument("--model", metavar="M", help="test this model, not the one in the settings")
     parser.add_argument("--base-url", metavar="URL", help="where an openai-compatible server is")
+    parser.add_argument("--sandbox", metavar="NAME", help="test this sandbox, not the one in the settings")
 
 
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
@@ -71,16 +79,16 @@ def _examinations(
     given: dict[str, Any], offline: bool, say: Callable[[str], None]
 ) -> Iterator[tuple[str, Callable[[], Finding]]]:
     yield "model", partial(_model, given, offline, say)
-    yield "sandbox", _sandbox
-    yield from ((name, partial(_compiler, *facts)) for name, facts in _COMPILERS.items())
+    yield "sandbox", partial(_sandbox, given, offline, say)
+    yield from ((name, partial(_compiler, given, *facts)) for name, facts in _COMPILERS.items())
     yield "GPU", _gpu
     yield from ((f"extra {name}", partial(_extra, name, use)) for name, use in _EXTRAS.items())
     yield "server extension", _server_extension
     yield "lab extension", _lab_extension
 
 
-def _settings() -> config.Settings:
-    return config.load(Path.cwd().resolve(), {})[0]
+def _settings(given: dict[str, Any]) -> config.Settings:
+    return config.load(Path.cwd().resolve(), {"sandbox": given.get("sandbox")})[0]
 
 
 def _model(given: dict[str, Any], offline: bool, say: Callable[[str], None]) -> Finding:
@@ -96,17 +104,18 @@ def _model(given: dict[str, Any], offline: bool, say: Callable[[str], None]) -> 
     if offline:
         return Finding("ok", " ".join([f"{model.record.name} is set up, and was not called.", *notes]))
     say(f"Testing {model.record.name} with one short request (--offline sends none)")
-    works, detail = probe(model, places.home(), settings.weekly_cap)
+    works, detail = probe(model, places.lasting(), settings.weekly_cap)
     return Finding("ok" if works else "problem", " ".join([detail, *notes]))
 
 
-def _sandbox() -> Finding:
-    settings, rules = _settings(), Rules.current()
+def _sandbox(given: dict[str, Any], offline: bool, say: Callable[[str], None]) -> Finding:
+    settings, rules = _settings(given), Rules.current()
     sandbox = detect(settings.sandbox)
     passed_over = " ".join(f"No {name}: {why}." for name, why in survey() if isinstance(why, str))
     limits = {name: value for name, value in asdict(rules).items() if value != getattr(Rules(), name)}
     ruled = f"The server's rules are {json.dumps(limits)}." * bool(limits)
-    detail = " ".join(filter(None, [f"{sandbox.name}.", *sandbox.gaps, passed_over, ruled]))
+    image = _image(sandbox, offline, say) if sandbox.foreign else ""
+    detail = " ".join(filter(None, [f"{sandbox.name}.", image, *sandbox.gaps, passed_over, ruled]))
     if sandbox.name != "none":
         return Finding("ok", detail)
     if settings.sandbox:
@@ -120,7 +129,16 @@ def _sandbox() -> Finding:
     return Finding("note" if settings.unsandboxed and rules.allows("none") else "problem", detail, mend)
 
 
-def _compiler(variable: str, usual: tuple[str, ...], language: str, header: str, use: str) -> Finding:
+def _image(sandbox: Sandbox, offline: bool, say: Callable[[str], None]) -> str:
+    if sandbox.remote and offline:
+        return "It is set up, and no machine was started."
+    say(f"Starting {sandbox.name} once, with none of your files")
+    return f"Its Python is {examined(Python.in_image(None), sandbox, Path.cwd(), live=False).executable}."
+
+
+def _compiler(
+    given: dict[str, Any], variable: str, usual: tuple[str, ...], language: str, header: str, use: str
+) -> Finding:
     """It is tried where it is used, since a sandbox may not show all of it."""
     named = os.environ.get(variable, "").strip()
     command = shlex.split(named or next(filter(shutil.which, usual), usual[0]))
@@ -129,7 +147,7 @@ def _compiler(variable: str, usual: tuple[str, ...], language: str, header: str,
         return Finding("problem" if named else "note", f"There is no {command[0]}, for {use}.", mend)
     with scratch_folder() as folder:
         (folder / "source").write_text(f"#include <{header}>\nint one(void) {{ return 1; }}\n")
-        done = detect(_settings().sandbox).run(
+        done = native(detect(_settings(given).sandbox)).run(
             [*command, "-shared", "-fPIC", "-x", language, "source", "-o", "built"],
             Policy(folder, runtime=Python.current().runtime),
             cwd=folder,

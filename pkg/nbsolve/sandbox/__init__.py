@@ -2,7 +2,8 @@
 
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.credentials import is_secret
-from nbsolve.sandbox.detection import detect
+from nbsolve.sandbox.detection import detect, native
+from nbsolve.sandbox.image import examined
 from nbsolve.sandbox.policy import Policy
 from nbsolve.sandbox.process import Completed, Process
 from nbsolve.sandbox.python import Python
@@ -18,7 +19,9 @@ __all__ = [
     "Rules",
     "Sandbox",
     "detect",
+    "examined",
     "is_secret",
+    "native",
     "scratch_folder",
     "turn",
 ]

@@ -10,7 +10,7 @@ from typing import Any
 from nbsolve.errors import SandboxError
 from nbsolve.sandbox.environment import prepare_environment
 from nbsolve.sandbox.policy import Policy
-from nbsolve.sandbox.process import Completed, Process
+from nbsolve.sandbox.process import Completed, LocalProcess, Process
 from nbsolve.sandbox.rules import Rules
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -25,6 +25,10 @@ class Sandbox(ABC):
     """The guarantees that do not hold here, in users' words."""
     gpu_gaps: tuple[str, ...] = ("Code can use all of any GPU's memory, and talk to its driver.",)
     """Further ones, under a policy with a GPU."""
+    foreign = False
+    """Whether commands find an image's system and Python, and not this machine's."""
+    remote = False
+    """Whether they find copies of the files, so that no pipe or socket among them leads here."""
 
     def start(self, argv: Argv, policy: Policy, *, cwd: Path, env: Mapping[str, str] = _NO_ENV) -> Process:
         """Start a long-lived command. `env` adds to the allow-listed environment."""
@@ -40,12 +44,12 @@ class Sandbox(ABC):
             raise SandboxError("A command or its environment cannot hold a NUL character")
         orders = {
             "argv": [*_LAUNCH, *command],
-            "env": {**prepare_environment(policy), **env},
+            "env": {**prepare_environment(policy, self.foreign), **env},
             "cwd": str(cwd.resolve()),
             "memory": policy.memory,
             "file_size": policy.file_size,
         }
-        return Process(self._confine(orders, policy))
+        return self._launch(orders, policy)
 
     def run(
         self,
@@ -62,8 +66,8 @@ class Sandbox(ABC):
             return process.finish(seconds, tick)
 
     @abstractmethod
-    def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
-        """The warden's orders, changed so that the command runs under `policy`."""
+    def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
+        """Have a warden carry out these orders under `policy`."""
 
 
 class Unconfined(Sandbox):
@@ -74,5 +78,5 @@ class Unconfined(Sandbox):
         "Code can read and stop your other programs, and leave its own running.",
     )
 
-    def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
-        return orders
+    def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
+        return LocalProcess(orders)

@@ -10,6 +10,7 @@ from nbsolve.errors import SandboxError
 from nbsolve.sandbox import seccomp
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.policy import Policy
+from nbsolve.sandbox.process import LocalProcess, Process
 
 _OWN = (Path("/dev"), Path("/proc"))
 _OPTIONS_FD, _FILTER_FD = 100, 101
@@ -28,18 +29,19 @@ class Bubblewrap(Sandbox):
         self.gaps = () if sized else ("Files in /dev/shm do not count towards the memory limit.",)
         self._filter = seccomp.assemble(seccomp.ALWAYS)
 
-    def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
+    def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
         options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--seccomp", str(_FILTER_FD)]
         options += ["--share-net"] if policy.network else []
         options += [str(word) for mount in _mounts(policy, self._sized) for word in mount]
         options += ["--chdir", orders["cwd"]]
         # bwrap itself is not confined, so it must not run under the command's LD_PRELOAD.
         options += [word for pair in orders["env"].items() for word in ("--setenv", *pair)]
-        return orders | {
+        confined = {
             "argv": [self._program, "--args", str(_OPTIONS_FD), "--", *orders["argv"]],
             "env": {},
             "files": {_OPTIONS_FD: os.fsencode("\0".join(options) + "\0"), _FILTER_FD: self._filter},
         }
+        return LocalProcess(orders | confined)
 
 
 def _mounts(policy: Policy, sized: bool) -> Iterator[tuple[object, ...]]:

@@ -21,7 +21,7 @@ _NAMES = r"""
 # The keys of well-known services, and private keys.
 KEYS = r"""(?x)
     \b(?:sk-[\w-]{16,} | [rs]k_(?:live|test)_\w{16,} | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
-    | hf_[A-Za-z0-9]{20,} | xox[a-z]-[\w-]{10,} | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,}
+    | e2b_[0-9a-f]{32,} | hf_[A-Za-z0-9]{20,} | xox[a-z]-[\w-]{10,} | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,}
     | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})
   | -----BEGIN[ A-Z]*PRIVATE[ ]KEY-----[^-]+-----END[ A-Z]*-----
 """

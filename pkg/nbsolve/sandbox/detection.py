@@ -1,5 +1,7 @@
 """Finds the back ends that work here, by running a command in each."""
 
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -19,6 +21,9 @@ _BACK_ENDS: dict[str, tuple[str, list[Callable[[], Sandbox]]]] = {
     "landlock": ("linux", [Landlock, partial(Landlock, brokered=False)]),
     "sandbox-exec": ("darwin", [Seatbelt]),
 }
+# Never chosen unless they are named. Each may be followed by a colon and an image or template.
+_ON_REQUEST = ("podman", "docker", "e2b")
+_IMAGE = re.compile(r"\w[\w.:/@-]*")
 _PROBE = 'echo > inside && chmod +x inside && ! (read line < "$0") && ! (echo > "$0")'
 
 
@@ -28,11 +33,24 @@ def detect(name: str | None = None) -> Sandbox:
         return next((found for _, found in survey() if isinstance(found, Sandbox)), Unconfined())
     if name == Unconfined.name:
         return Unconfined()
-    if name not in _BACK_ENDS:
-        raise UsageError(f"Unknown sandbox {name!r}: choose {', '.join(_BACK_ENDS)} or none")
+    kind, colon, image = name.partition(":")
+    if name not in _BACK_ENDS and not (kind in _ON_REQUEST and (not colon or _IMAGE.fullmatch(image))):
+        choices = ", ".join([*_BACK_ENDS, "podman[:IMAGE]", "docker[:IMAGE]", "e2b[:TEMPLATE]"])
+        raise UsageError(f"Unknown sandbox {name!r}: choose {choices} or none")
     Rules.current().require(name)
-    if isinstance(found := _probe(name), str):
+    if isinstance(found := _requested(kind, image) if kind in _ON_REQUEST else _probe(name), str):
         raise UsageError(f"The {name} sandbox does not work here: {found}")
+    return found
+
+
+def native(sandbox: Sandbox) -> Sandbox:
+    """One in which this machine's programs run, nbsolve's own Python among them: if it can be, of the same kind."""
+    if not sandbox.foreign:
+        return sandbox
+    kind = sandbox.name.partition(":")[0]
+    found = detect(kind if kind != "e2b" and sys.platform == "linux" else None)
+    if isinstance(found, Unconfined):
+        raise UsageError(f"This needs a sandbox on this machine beside {sandbox.name}, and none works here.")
     return found
 
 
@@ -57,6 +75,27 @@ def _probe(name: str) -> Sandbox | str:
         except SandboxError as error:
             reason = str(error)
     return reason
+
+
+def _requested(kind: str, image: str) -> Sandbox | str:
+    """A failure is not remembered, since the user may pull the image or set the key, and try again."""
+    if os.name != "posix":
+        return "on Windows it needs WSL 2"
+    try:
+        if kind != "e2b":
+            return _container(kind, image)
+        from nbsolve.sandbox.e2b import E2B
+
+        return E2B(image)  # a test command would start a machine, which is charged for
+    except SandboxError as error:
+        return str(error)
+
+
+@cache
+def _container(engine: str, image: str) -> Sandbox:
+    from nbsolve.sandbox.container import Container
+
+    return _proven(Container(engine, image))
 
 
 def _proven(sandbox: Sandbox) -> Sandbox:

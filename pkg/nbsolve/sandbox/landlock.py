@@ -12,6 +12,7 @@ from nbsolve.sandbox import seccomp
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.credentials import is_secret_entry
 from nbsolve.sandbox.policy import Policy
+from nbsolve.sandbox.process import LocalProcess, Process
 from nbsolve.sandbox.seccomp import ALLOW, ASK, DENY, MISSING, SKIP, UNSUPPORTED, Argument, Rule
 from nbsolve.sandbox.view import View
 
@@ -51,7 +52,7 @@ class Landlock(Sandbox):
         if not self._brokered:
             yield "Code can change the permissions and dates of your other files."
 
-    def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
+    def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
         handled = (1 << _RIGHTS_BY_ABI[min(self._abi, 5)]) - 1
         grants = [
             *_readable(policy.view),
@@ -71,7 +72,7 @@ class Landlock(Sandbox):
             if self._brokered
             else None,
         }
-        return orders | {"landlock": landlock}
+        return LocalProcess(orders | {"landlock": landlock})
 
     def _calls(self, policy: Policy) -> Iterator[Rule]:
         """Close what Landlock leaves open."""

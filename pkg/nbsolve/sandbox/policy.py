@@ -46,5 +46,10 @@ class Policy:
         return build_view(self.write, self.read, self.runtime, self.hide, system)
 
     @cached_property
+    def granted(self) -> View:
+        """The view without this machine's system, for a sandbox that has its own."""
+        return build_view(self.write, self.read, self.runtime, self.hide, ())
+
+    @cached_property
     def devices(self) -> tuple[Path, ...]:
         return gpu_devices() if self.gpu else ()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from nbsolve.errors import SandboxError
 
 TICK_SECONDS = 0.1
 KEPT_BYTES = 128 << 10  # of each end of the output
-_PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 10
 _BOOT = "import sys; sys.path += sys.argv[1:]; from warden.main import main; main()"
 
 
@@ -29,9 +30,56 @@ class Completed:
     timed_out: bool
 
 
-class Process:
+class Process(ABC):
     """A command under a warden (see `warden`), with stderr merged into stdout."""
 
+    stdin: IO[bytes]
+    stdout: IO[bytes]
+
+    @abstractmethod
+    def poll(self) -> int | None:
+        """The exit status, once the whole tree has ended."""
+
+    @abstractmethod
+    def kill(self) -> None:
+        """End the whole tree, and wait until it is gone. What it wrote can still be read."""
+
+    def sync(self) -> None:  # noqa: B027 (most commands share this machine's files)
+        """Have a running command and this process see each other's changes to files."""
+
+    @abstractmethod
+    def _wait(self, seconds: float) -> None:
+        """Until the tree has ended, or the time is up."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        with suppress(OSError):
+            self.stdin.close()
+        self.stdout.close()
+
+    def finish(self, seconds: float, tick: Callable[[], None]) -> Completed:
+        """Give no more input, and collect the output until the command ends or its time is up."""
+        deadline = time.monotonic() + seconds
+        with suppress(OSError):
+            self.stdin.close()
+        output = _Output(os.dup(self.stdout.fileno()))
+        output.start()
+        while self.poll() is None and (left := deadline - time.monotonic()) > 0:
+            if output.is_alive():  # the warden holds the pipe to the end, so this wakes as it exits
+                output.join(min(left, TICK_SECONDS))
+            else:
+                self._wait(min(left, TICK_SECONDS))
+            tick()
+        timed_out = self.poll() is None
+        self.kill()
+        output.join(2)  # without isolation, a process that got away may hold the pipe open
+        return Completed(cast(int, self.poll()), output.text(), timed_out)
+
+
+class LocalProcess(Process):
     def __init__(self, orders: dict[str, Any]) -> None:
         message = marshal.dumps({**orders, "parent": os.getpid()})
         psutil = find_spec("psutil")
@@ -63,51 +111,22 @@ class Process:
             raise
 
     def poll(self) -> int | None:
-        """The exit status, once the whole tree has ended."""
         code = self._warden.poll()
         return 128 - code if code is not None and code < 0 else code
 
     def kill(self) -> None:
-        """End the whole tree, and wait until it is gone. What it wrote can still be read."""
-        patience = time.monotonic() + _PATIENCE_SECONDS
+        patience = time.monotonic() + PATIENCE_SECONDS
         while self.poll() is None:
             from nbsolve.sandbox.warden.tree import kill_descendants
 
             kill_descendants(self._warden.pid)
-            if (
-                time.monotonic() > patience
-            ):  # the warden is stopped, or waits for a process stuck in the kernel
+            if time.monotonic() > patience:  # the warden is stopped, or its child is stuck in the kernel
                 self._warden.kill()
-            with suppress(subprocess.TimeoutExpired):
-                self._warden.wait(TICK_SECONDS)
+            self._wait(TICK_SECONDS)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        with suppress(OSError):
-            self.stdin.close()
-        self.stdout.close()
-
-    def finish(self, seconds: float, tick: Callable[[], None]) -> Completed:
-        """Give no more input, and collect the output until the command ends or its time is up."""
-        deadline = time.monotonic() + seconds
-        with suppress(OSError):
-            self.stdin.close()
-        output = _Output(os.dup(self.stdout.fileno()))
-        output.start()
-        while self.poll() is None and (left := deadline - time.monotonic()) > 0:
-            if output.is_alive():  # the warden holds the pipe to the end, so this wakes as it exits
-                output.join(min(left, TICK_SECONDS))
-            else:
-                with suppress(subprocess.TimeoutExpired):
-                    self._warden.wait(min(left, TICK_SECONDS))
-            tick()
-        timed_out = self.poll() is None
-        self.kill()
-        output.join(2)  # without isolation, a process that got away may hold the pipe open
-        return Completed(cast(int, self.poll()), output.text(), timed_out)
+    def _wait(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._warden.wait(seconds)
 
 
 class _Output(threading.Thread):

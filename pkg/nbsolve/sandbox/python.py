@@ -28,12 +28,21 @@ class Python:
     """What must be readable for it to start and to import its packages."""
     editable: tuple[Path, ...]
     """Import roots in the user's own folders, from editable installs, .pth files and PYTHONPATH."""
+    search_path: str = ""
+    """The PATH that leads to it, if it is in an image."""
 
     @classmethod
     def current(cls) -> Self:
         prefixes = [Path(p) for p in (sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix)]
         sites = [Path(entry) for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
         return cls._assemble(Path(sys.executable), prefixes, sites, Path.cwd())
+
+    @classmethod
+    def in_image(cls, named: str | None) -> Self:
+        """Only its name, until it is `examined`. A relative path is to an environment that is not there."""
+        return cls(
+            Path(named if named and (named.startswith("/") or "/" not in named) else "python3"), (), ()
+        )
 
     @classmethod
     def find(cls, root: Path, named: str | None = None) -> Self:

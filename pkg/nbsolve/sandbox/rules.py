@@ -9,7 +9,7 @@ from nbsolve.errors import UsageError
 
 VARIABLE = "NBSOLVE_SANDBOX_RULES"
 VERSION = 1
-BackEnd = Literal["bubblewrap", "landlock", "sandbox-exec", "none"]
+BackEnd = Literal["bubblewrap", "landlock", "sandbox-exec", "podman", "docker", "e2b", "none"]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,9 @@ class Rules:
             raise UsageError(f"The server's rules in {VARIABLE} cannot be read: {error!r}.") from None
 
     def allows(self, back_end: str) -> bool:
-        """With no sandbox, nothing would keep trials off the network."""
-        return back_end in self.back_ends and (self.network or back_end != "none")
+        """With no sandbox, nothing would keep trials off the network. E2B is reached through it."""
+        kind = back_end.partition(":")[0]
+        return kind in self.back_ends and (self.network or kind not in ("none", "e2b"))
 
     def require(self, back_end: str, network: bool = False) -> None:
         if network and not self.network:

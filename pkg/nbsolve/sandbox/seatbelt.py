@@ -6,6 +6,7 @@ from typing import Any
 
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.policy import Policy
+from nbsolve.sandbox.process import LocalProcess, Process
 
 # sysctl is granted by name: kern.procargs2 would give away other programs' environments.
 _BASE = """\
@@ -42,8 +43,10 @@ class Seatbelt(Sandbox):
         "A process that detaches itself can outlive the run and its limits, though it stays confined.",
     )
 
-    def _confine(self, orders: dict[str, Any], policy: Policy) -> dict[str, Any]:
-        return orders | {"argv": ["/usr/bin/sandbox-exec", "-p", profile(policy), "--", *orders["argv"]]}
+    def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
+        return LocalProcess(
+            orders | {"argv": ["/usr/bin/sandbox-exec", "-p", profile(policy), "--", *orders["argv"]]}
+        )
 
 
 def profile(policy: Policy) -> str:

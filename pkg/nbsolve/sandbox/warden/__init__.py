@@ -12,4 +12,7 @@ Its orders come as one marshalled dictionary, ahead of the command's own input:
     memory, file_size   limits, in bytes
     files               contents to open at given descriptors (optional)
     landlock            see `confine.confine` (optional)
+    user                the id to run the command under (optional)
+
+In a container or on another machine, `guest` takes the place of `main`.
 """

@@ -10,7 +10,6 @@ TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     from typing import Any
 
-MAX_PROCESSES = 1024
 WATCH_SECONDS = 0.1
 
 
@@ -48,24 +47,19 @@ def _watch(orders: "dict[str, Any]", reporting: _thread.LockType) -> None:
     time.sleep(WATCH_SECONDS)  # a short command never pays for psutil
     import psutil
 
-    from .tree import descendants, holds_more_than, kill_descendants
+    from .tree import kill_descendants, watch
 
-    reason = ""
+    notice = ""
     try:
         parent = psutil.Process(orders["parent"])
-        while not reason and parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            began = time.thread_time()
-            tree = descendants(os.getpid())
-            if len(tree) > MAX_PROCESSES:
-                reason = f"it started more than {MAX_PROCESSES} processes"
-            elif holds_more_than(orders["memory"], tree):
-                reason = f"it used more than {orders['memory'] >> 20:,} MB of memory"
-            else:  # on a crowded machine, watching takes at most a tenth of a core
-                time.sleep(max(WATCH_SECONDS, 10 * (time.thread_time() - began)))
+        notice = watch(
+            orders["memory"],
+            lambda: parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE,
+            WATCH_SECONDS,
+        )
     except psutil.NoSuchProcess:
         pass
     finally:
         with reporting:
             kill_descendants(os.getpid())
-            if reason:
-                os.write(2, f"\nThe sandbox stopped the command: {reason}.\n".encode())
+            os.write(2, notice.encode())

@@ -51,6 +51,10 @@ def _become(orders: "dict[str, Any]", lock: "Callable[[], None]") -> "NoReturn":
         for descriptor, content in orders.get("files", {}).items():
             os.dup2(os.memfd_create("sandbox"), descriptor)
             os.pwrite(descriptor, content, 0)
+        if "user" in orders:
+            os.setgroups([])
+            os.setgid(orders["user"])
+            os.setuid(orders["user"])
         os.chdir(orders["cwd"])
         lock()
         os.execve(orders["argv"][0], orders["argv"], orders["env"])

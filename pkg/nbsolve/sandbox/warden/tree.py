@@ -1,35 +1,73 @@
 """Measures and ends a tree of processes."""
 
+import os
 import re
 import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
+MAX_PROCESSES = 1024
+_SIGKILL = 9
 _SHARED = re.compile(rb"^\S+ rw.s .* /(?:dev/zero|dev/shm/|memfd:).*\n(?:.*\n)*?Pss: +(\d+)", re.MULTILINE)
 
 
-def descendants(pid: int) -> list[psutil.Process]:
-    try:
-        return psutil.Process(pid).children(recursive=True)
-    except psutil.NoSuchProcess:
-        return []
+def watch(memory: int, is_wanted: Callable[[], bool], pause: float) -> str:
+    """Wait until this process's tree breaks a limit, and say which, or until it is no longer wanted."""
+    while is_wanted():
+        began = time.thread_time()
+        tree = descendants(os.getpid())
+        if len(tree) > MAX_PROCESSES:
+            return stopped(f"it started more than {MAX_PROCESSES} processes")
+        # Resident sizes are cheap to read but too high, so the exact count is made only when they exceed.
+        if sum(tree.values()) > memory and sum(_held(*pair) for pair in tree.items()) > memory:
+            return stopped(f"it used more than {memory >> 20:,} MB of memory")
+        # On a crowded machine, watching takes at most a tenth of a core.
+        time.sleep(max(pause, 10 * (time.thread_time() - began)))
+    return ""
+
+
+def stopped(reason: str) -> str:
+    return f"\nThe sandbox stopped the command: {reason}.\n"
+
+
+def descendants(pid: int) -> dict[int, int]:
+    """Each one's resident bytes, by its id."""
+    if sys.platform != "linux":
+        import psutil
+
+        sizes = {}
+        with suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    sizes[process.pid] = process.memory_info().rss
+        return sizes
+    children: defaultdict[int, dict[int, int]] = defaultdict(dict)
+    for child, parent, resident in _linux_processes():
+        children[parent][child] = resident
+    found, pending = {}, [pid]
+    while pending:
+        generation = children.pop(pending.pop(), {})
+        found.update(generation)
+        pending += generation
+    return found
 
 
 def kill_descendants(pid: int) -> None:
-    for process in descendants(pid):
-        with suppress(psutil.Error):
-            process.kill()
+    for descendant in descendants(pid):
+        with suppress(OSError):
+            os.kill(descendant, _SIGKILL)
 
 
-def holds_more_than(limit: int, processes: list[psutil.Process]) -> bool:
-    """Resident sizes are cheap to read but too high, so the exact count is made only when they exceed."""
-    resident = {}
-    for process in processes:
-        with suppress(psutil.Error):
-            resident[process.pid] = process.memory_info().rss
-    return sum(resident.values()) > limit and sum(_held(*pair) for pair in resident.items()) > limit
+def _linux_processes() -> Iterator[tuple[int, int, int]]:
+    """Ids, parents and resident bytes. An image need not have psutil."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+            yield int(name), int(fields[1]), int(fields[21]) * page
 
 
 def _held(pid: int, resident: int) -> int:
@@ -40,5 +78,5 @@ def _held(pid: int, resident: int) -> int:
         private = re.search(rb"Pss_Anon: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_bytes())
         shared = _SHARED.findall(Path(f"/proc/{pid}/smaps").read_bytes())
     except OSError:
-        return resident if psutil.pid_exists(pid) else 0
+        return resident if Path(f"/proc/{pid}").exists() else 0
     return 1024 * (int(private[1]) + sum(map(int, shared))) if private else resident
