@@ -1,0 +1,283 @@
+"""Runs real threads one at a time, in an order that is chosen for them, on a clock that jumps."""
+
+import _thread
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from types import FrameType
+from typing import Any
+from unittest.mock import patch
+
+from nbsolve.packs.framework.jobs.loading import is_own
+
+MAX_TURNS = 5000
+_NOT_A_NAME = ("threading.py", "queue.py")
+
+
+class Halt(BaseException):
+    """Unwinds each thread once a run has been judged."""
+
+
+@dataclass(eq=False)
+class Actor:
+    name: str
+    daemon: bool = False
+    done: bool = False
+    ready: Callable[[], bool] = lambda: True
+    deadline: float | None = None
+    asleep: bool = False
+    waiting: Callable[[], str] = str
+    turn: _thread.LockType = field(default_factory=_thread.allocate_lock)  # released to let it go on
+
+
+def place() -> str:
+    """The user's line that is running."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_own(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (
+        f"{Path(frame.f_code.co_filename).relative_to(Path.cwd()).as_posix()}:{frame.f_lineno}"
+        if frame
+        else ""
+    )
+
+
+class Scheduler:
+    """`choose` is given the cost of each option, in preemptions, and says which to take."""
+
+    def __init__(
+        self,
+        choose: Callable[[Sequence[int]], int],
+        note: Callable[..., None],
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        self.choose, self.note, self._on_error = choose, note, on_error
+        self.actors: list[Actor] = []
+        self.halted, self.stuck, self.elapsed, self.turns = False, False, 0.0, 0
+        self.tracer: Callable[..., Any] | None = None
+        self.lock_numbers = count(1)
+        self._local = threading.local()
+        self._ended = _thread.allocate_lock()
+        self._threads: dict[threading.Thread, Actor] = {}
+        self._exits: list[_thread.LockType] = []
+
+    @property
+    def me(self) -> Actor:
+        actor: Actor = getattr(self._local, "actor", None) or self.actors[0]
+        return actor
+
+    def run(self, main: Callable[[], object]) -> None:
+        """Returns once all but the daemons have ended, or none can go on."""
+        self._ended.acquire()
+        with self._patched():
+            self._spawn(Actor("main"), main).turn.release()
+            self._ended.acquire()
+            for actor, left in zip(self.actors, self._exits, strict=False):
+                if not actor.done:
+                    actor.turn.release()
+                left.acquire(timeout=1)  # one that swallows Halt for ever is left behind
+
+    def halt(self) -> None:
+        if not self.halted:
+            self.halted = True
+            self._ended.release()
+            if not self.me.done:
+                self.me.turn.acquire()
+        if not self.me.done:
+            raise Halt
+
+    def wait(
+        self,
+        ready: Callable[[], bool] = lambda: True,
+        seconds: float | None = None,
+        waiting: Callable[[], str] = str,
+    ) -> bool:
+        """A point at which another thread may run. False if the time ran out, which it does only when all wait."""
+        if self.halted:
+            raise Halt
+        me = self.me
+        me.ready, me.waiting = ready, waiting
+        me.deadline = None if seconds is None else self.elapsed + seconds
+        self._switch(me)
+        return ready()
+
+    def _switch(self, me: Actor) -> None:
+        self.turns += 1
+        alive = sorted((actor for actor in self.actors if not actor.done), key=lambda actor: actor is not me)
+        options = [actor for actor in alive if actor.ready()]
+        if not options:
+            soonest = min((actor.deadline for actor in alive if actor.deadline is not None), default=None)
+            options = [actor for actor in alive if soonest is not None and actor.deadline == soonest]
+        if all(actor.daemon for actor in alive):
+            return self.halt()
+        if not options or self.turns > MAX_TURNS:
+            self.stuck = True
+            for actor in sorted(alive, key=self.actors.index):
+                self.note(
+                    "stuck", actor.waiting() if not options else "never ends", actor=actor.name, place=""
+                )
+            return self.halt()
+        # Nothing bounds how long a thread may take, so a sleeper can wake before any of them.
+        sleepers = [actor for actor in alive if actor.asleep and actor not in options and actor is not me]
+        costs = [int(options[0] is me and actor is not me) for actor in options] + [1] * len(sleepers)
+        chosen = [*options, *sleepers][self.choose(costs)]
+        if not chosen.ready() and chosen.deadline is not None:
+            self.elapsed = max(self.elapsed, chosen.deadline)
+        if chosen is not me:
+            chosen.turn.release()
+            if not me.done:
+                me.turn.acquire()
+        if self.halted and not me.done:
+            raise Halt
+        return None
+
+    def _spawn(self, actor: Actor, body: Callable[[], object]) -> Actor:
+        def live() -> None:
+            self._local.actor = actor
+            actor.turn.acquire()
+            try:
+                if not self.halted:
+                    sys.settrace(self.tracer)
+                    body()
+            except BaseException as error:
+                if not self.halted:
+                    self._on_error(error)
+            finally:
+                sys.settrace(None)
+                actor.done = True
+                if not self.halted:
+                    self._switch(actor)
+                threading._active.pop(_thread.get_ident(), None)  # type: ignore[attr-defined]
+                left.release()
+
+        left = _thread.allocate_lock()
+        left.acquire()
+        actor.turn.acquire()
+        self.actors.append(actor)
+        self._exits.append(left)
+        _thread.start_new_thread(live, ())
+        return actor
+
+    def _start(self, thread: threading.Thread) -> None:
+        if self.halted:
+            raise Halt
+        if thread in self._threads:
+            raise RuntimeError("threads can only be started once")
+
+        def body() -> None:
+            thread._ident = _thread.get_ident()  # type: ignore[attr-defined]
+            threading._active[_thread.get_ident()] = thread  # type: ignore[attr-defined]
+            thread.run()
+
+        self._threads[thread] = self._spawn(Actor(f"thread {len(self.actors)}", thread.daemon), body)
+
+    def _join(self, thread: threading.Thread, timeout: float | None = None) -> None:
+        if thread not in self._threads:
+            raise RuntimeError("cannot join thread before it is started")
+        other, at = self._threads[thread], place()
+        self.wait(lambda: other.done, timeout, lambda: f"waits at {at} for {other.name} to end")
+
+    def _sleep(self, seconds: float) -> None:
+        self.me.asleep = True
+        self.wait(lambda: False, seconds)
+        self.me.asleep = False
+
+    @contextmanager
+    def _patched(self) -> Iterator[None]:
+        """The standard library builds conditions, semaphores, events, barriers, queues and pools on these."""
+        global _current
+        began, epoch = time.monotonic(), time.time()
+
+        def now() -> float:
+            self.elapsed += 1e-6
+            return began + self.elapsed
+
+        changes = {
+            threading: {"Lock": Lock, "_allocate_lock": Lock, "_CRLock": None, "_time": now},
+            threading.Thread: {
+                "start": lambda thread: self._start(thread),
+                "join": lambda thread, timeout=None: self._join(thread, timeout),
+                "is_alive": lambda thread: (
+                    self.wait() and thread in self._threads and not self._threads[thread].done
+                ),
+            },
+            queue: {"time": now, "SimpleQueue": vars(queue)["_PySimpleQueue"]},
+            time: {
+                "sleep": self._sleep,
+                "monotonic": now,
+                "perf_counter": now,
+                "time": lambda: epoch + now() - began,
+            },
+        }
+        with ExitStack() as stack:
+            for owner, attributes in changes.items():
+                stack.enter_context(patch.multiple(owner, **attributes))
+            _current = self
+            yield
+            _current = None
+
+
+_current: Scheduler | None = None  # a library's lock outlives the run in which it was imported
+
+
+class Lock:
+    def __init__(self) -> None:
+        self._holder: Actor | None = None
+        self._scheduler = _current
+        # The standard library's inner locks are of no interest, but for the one behind an RLock.
+        maker = sys._getframe(1)
+        kind = (
+            type(maker.f_locals.get("self")).__name__
+            if maker.f_code.co_filename.endswith(_NOT_A_NAME)
+            else ""
+        )
+        outer = maker.f_back.f_back if kind == "_RLock" and maker.f_back else maker
+        own = outer and is_own(outer.f_code.co_filename)
+        self._name = f"lock #{next(_current.lock_numbers)}" if _current and own else ""
+
+    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
+        if not (scheduler := _current):
+            return True
+        at = place()
+        if blocking:
+            scheduler.wait(
+                lambda: not self.locked(), timeout if timeout >= 0 else None, lambda: self._awaited(at)
+            )
+        elif self._name:
+            scheduler.wait()
+        if self.locked():
+            return False
+        self._holder, self._scheduler = scheduler.me, scheduler
+        if self._name:
+            scheduler.note("lock", f"takes {self._name}")
+        return True
+
+    def release(self) -> None:
+        if _current and not _current.halted and not self.locked():
+            raise RuntimeError("release unlocked lock")
+        self._holder = None
+        if _current and self._name:
+            _current.note("unlock", f"lets go of {self._name}")
+
+    def locked(self) -> bool:
+        return bool(self._holder) and self._scheduler is _current
+
+    def _at_fork_reinit(self) -> None:
+        self._holder = None
+
+    def _awaited(self, at: str) -> str:
+        if self._name and self._holder:
+            ended = " has ended and" * self._holder.done
+            return f"waits at {at} for {self._name}, which {self._holder.name}{ended} holds"
+        return f"waits{f' at {at}' * bool(at)} for a signal that no thread can send"
+
+    __enter__ = acquire
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

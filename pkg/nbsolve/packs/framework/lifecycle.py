@@ -1,0 +1,117 @@
+"""The check that no order of threads, calls and errors leads to a leak, a double release or a deadlock."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict
+from nbsolve.packs.framework import ledger, plots
+from nbsolve.packs.framework.ledger import Event
+from nbsolve.packs.framework.settings import Unfinished, expression, is_target, job, script_line, target
+
+_MAX_SHOWN = 40
+
+
+class Lifecycle(Check):
+    def __init__(
+        self,
+        task: Task,
+        run: str,
+        acquire: tuple[str, ...] = (),
+        release: tuple[str, ...] = (),
+        fails: tuple[str, ...] = (),
+        calls: str = "",
+        end: str = "",
+        handle: Literal["result", "arguments"] = "result",
+        depth: Annotated[int, Field(ge=0, le=12)] = 4,
+        faults: Annotated[int, Field(ge=0, le=5)] = 1,
+        preemptions: Annotated[int, Field(ge=0, le=10)] = 2,
+        lines: bool = False,
+        runs: Annotated[int, Field(ge=1, le=1_000_000)] = 2000,
+    ) -> None:
+        if bool(acquire) != bool(release):
+            raise UsageError("Give both acquire and release, or neither to look only for deadlocks.")
+        if is_target(run):
+            scenario: Json = {"run": asdict(target("run", run, task.root))}
+        elif calls or end:
+            raise UsageError("calls and end are for an object, so run must be FILE.py:EXPRESSION.")
+        else:
+            scenario = script_line("run", run, task.root, anywhere=True)
+        declared = {"acquire": acquire, "release": release, "fails": fails}
+        self._order = {
+            **scenario,
+            **{role: [_function(role, name, task) for name in names] for role, names in declared.items()},
+            "calls": [_call("calls", each) for each in calls.split(";") if each.strip()],
+            "end": end and _call("end", end),
+            "handle": handle,
+            "depth": depth,
+            "faults": faults,
+            "preemptions": preemptions,
+            "lines": lines,
+            "runs": runs,
+        }
+
+    def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
+        try:
+            report = job(trials, "exploring", edits, seconds, **self._order, seconds_to_search=seconds / 2)
+        except Unfinished as unfinished:
+            return unfinished.verdict
+        runs, unexplored = int(report["runs"]), report["unfinished"]
+        for rows in report["traces"]:
+            trace = [Event(*map(str, row)) for row in rows]
+            if fault := ledger.fault(trace):
+                return _failed(trace, fault, runs, complete=unexplored is None)
+        if self._order["acquire"] and not report["acquisitions"]:
+            advice = "If the resource is what acquire is called with, add handle=arguments."
+            return Verdict("failed", f"Nothing was acquired in {runs} run{'s' * (runs > 1)}. {advice}")
+        detail = f"No leak, double release or deadlock in {runs} run{'s' * (runs > 1)}"
+        metrics = {"runs": runs, "complete": int(unexplored is None)}
+        if unexplored is None:
+            return Verdict("passed", f"{detail}, which are all that the bounds allow", metrics=metrics)
+        covered = (
+            f"only orders with under {unexplored} preemptions"
+            if unexplored
+            else "not even the orders with no preemption"
+        )
+        weakness = f"The search was cut off (see runs=), and {covered} were all tried."
+        return Verdict("passed", detail, (weakness,), metrics=metrics)
+
+
+def _failed(trace: Sequence[Event], fault: ledger.Fault, runs: int, complete: bool) -> Verdict:
+    steps = ledger.length(trace)
+    lines = [_line(number, event) for number, event in enumerate(trace, 1)]
+    if len(lines) > _MAX_SHOWN:
+        lines[10 : 10 - _MAX_SHOWN] = [f"[... {len(lines) - _MAX_SHOWN} steps ...]"]
+    which = "The shortest trace" if complete else "The shortest trace found"
+    opening = f"{fault.kind.capitalize()}: {fault.text}. {which} has {steps} step{'s' * (steps != 1)}:"
+    metrics = {"runs": runs, "complete": int(complete), "trace_steps": steps}
+    figure = plots.trace(trace[-_MAX_SHOWN:], fault, max(0, len(trace) - _MAX_SHOWN))
+    return Verdict("failed", "\n".join([opening, *lines]), metrics=metrics, plots=[figure])
+
+
+def _line(number: int, event: Event) -> str:
+    if event.kind == "stuck":
+        return f"Then {event.actor} {event.text}."
+    if event.kind == "crash":
+        return f"{number}. {event.actor} raises:\n{event.text}"
+    return f"{number}. {event.actor} {event.text}" + f" ({event.place})" * bool(event.place)
+
+
+def _function(setting: str, text: str, task: Task) -> Json:
+    found = target(setting, text, task.root)
+    if not re.fullmatch(r"[\w.]+", found.expression):
+        raise UsageError(
+            f"{setting} must name a function or a method, as in pool.py:Pool.take, not {text!r}."
+        )
+    return asdict(found)
+
+
+def _call(setting: str, text: str) -> str:
+    """`close` stands for `close()`."""
+    call = expression(setting, text)
+    if not re.match(r"[^\W\d]", call):
+        raise UsageError(f"{setting} must name methods of what run gives, as in put(1), not {text!r}.")
+    return call if "(" in call else f"{call}()"

@@ -1,0 +1,211 @@
+"""The check that N steps equal k steps, a save, a new process, a resume and N-k steps."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict
+from nbsolve.packs.framework import plots
+from nbsolve.packs.framework.divergence import Divergence, Leg, divergence, placed
+from nbsolve.packs.framework.settings import Unfinished, job, script_line, words
+
+MAX_STEPS = 10_000
+_RESTARTS = 3
+_NO_STEP = (
+    "No step of a torch.optim optimiser was seen in the script's own process. If it found a finished run's "
+    "checkpoint, name that with checkpoint=, and the check will start without it."
+)
+_SEEDING = (
+    "So nothing can be said of its resume. Seed torch, numpy and random before anything draws from them, "
+    "and let nothing depend on the time or on the order of a set."
+)
+
+
+class Resume(Check):
+    def __init__(
+        self,
+        task: Task,
+        script: str,
+        resume: str = "",
+        checkpoint: str = "",
+        first: str = "",
+        steps: Annotated[int, Field(ge=2, le=MAX_STEPS)] = 200,
+        at: tuple[Annotated[int, Field(ge=1, lt=MAX_STEPS)], ...] = (),
+        process: Literal["auto", "fork", "new"] = "auto",
+        preserve: bool = True,
+    ) -> None:
+        self._script = script_line("script", script, task.root)["arguments"]
+        self._resume, self._first = words("resume", resume), words("first", first)
+        pattern = PurePath(checkpoint)
+        if checkpoint and (pattern.is_absolute() or ".." in pattern.parts or not pattern.parts):
+            raise UsageError(
+                f"checkpoint must be a file, a folder or a pattern in the workspace, not {checkpoint!r}."
+            )
+        if first and at:
+            raise UsageError("Give first or at, not both: each says where the run stops.")
+        self._checkpoint, self._process, self._preserve = checkpoint, process, preserve
+        self._at, self._steps = sorted(set(at)), max([steps, *(step + 1 for step in at)])
+        self._original: tuple[Leg, Verdict] | None = None
+
+    def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
+        try:
+            straight = self._straight(trials, edits, seconds)
+        except Unfinished as unfinished:
+            return unfinished.verdict
+        verdict = self._judged(trials, edits, seconds, straight)
+        if not edits:
+            self._original = straight, verdict
+        elif verdict.passed and self._preserve:
+            return self._altered(trials, seconds, straight) or verdict
+        return verdict
+
+    def _straight(self, trials: Trials, edits: Edits, seconds: float) -> Leg:
+        order = {"arguments": self._script, "enough": self._steps, "limit": MAX_STEPS}
+        report = self._job(trials, edits, seconds, [order])
+        [leg] = report["legs"]
+        if not leg["steps"]:
+            raise Unfinished(Verdict("failed" if edits else "could not run", _NO_STEP))
+        return Leg(leg | {"hashes": report["hashes"]})
+
+    def _judged(self, trials: Trials, edits: Edits, seconds: float, straight: Leg) -> Verdict:
+        try:
+            legs = placed(straight, self._job(trials, edits, seconds, self._orders(straight))["legs"])
+            if not legs[0].saves:
+                return Verdict("failed", f"The run with first= saved no checkpoint. {self._saving}")
+            for index, leg in enumerate(legs):
+                parted = divergence(straight, leg)
+                if fault := _fault(straight, legs[: index + 1], parted, last=leg is legs[-1]):
+                    again = self._straight(trials, edits, seconds)
+                    if chance := divergence(straight, again):
+                        return _not_deterministic(straight, again, chance, "two uninterrupted runs")
+                    if parted and not index:
+                        return self._parted_early(straight, leg, parted)
+                    return _failed(fault, "resume", straight, legs, parted)
+        except Unfinished as unfinished:
+            return unfinished.verdict
+        return _passed(straight, legs)
+
+    def _orders(self, straight: Leg) -> list[Json]:
+        """One run, which is killed after several of its checkpoints, so a resumed run's own saves are tested too."""
+        resumed = {"arguments": [*self._script, *self._resume], "limit": straight.end + 1}
+        if self._first:
+            orders = [resumed | {"arguments": [*self._script, *self._first]}, resumed]
+        else:
+            orders = [*(resumed | {"stop": step} for step in self._stops(straight)), resumed]
+            orders[0]["arguments"] = self._script
+        if self._process == "new":
+            return [order | {"hash_seed": seed} for seed, order in enumerate(orders, 1)]
+        if self._process == "auto" and straight.report["hashes"]:
+            orders[0] = orders[0] | {
+                "hash_seed": 1
+            }  # its steps and its checkpoint are both compared with forks
+        return orders
+
+    def _stops(self, straight: Leg) -> list[int]:
+        usable = [step for step in straight.saves if step < straight.end]
+        if not usable:
+            remedy = 'If it saves only at its end, say how to stop it sooner, as in first="--epochs 1".'
+            detail = (
+                f"It saved no checkpoint before the last of its {straight.end} steps. {self._saving} {remedy}"
+            )
+            raise Unfinished(Verdict("failed", detail))
+        if missing := [step for step in self._at if step not in usable]:
+            detail = f"It saved no checkpoint to resume from after step {missing[0]}, only after {_listed(usable[:8])}."
+            raise Unfinished(Verdict("failed", detail))
+        spread = {usable[len(usable) * part // _RESTARTS] for part in range(_RESTARTS)}
+        return self._at or sorted(spread)
+
+    @property
+    def _saving(self) -> str:
+        if self._checkpoint:
+            return f"Nothing was written to {self._checkpoint}."
+        return "If it does not use torch.save, name its file with checkpoint=."
+
+    def _parted_early(self, straight: Leg, leg: Leg, parted: Divergence) -> Verdict:
+        if not self._first:
+            return _not_deterministic(straight, leg, parted, "two runs in separate interpreters")
+        fault = (
+            f"The run with first= already differs at step {parted.step}, before any resume, first in: {parted.state}. "
+            "Its arguments must only shorten the run."
+        )
+        return _failed(fault, "settings", straight, [leg], parted)
+
+    def _altered(self, trials: Trials, seconds: float, straight: Leg) -> Verdict | None:
+        """Any run resumes well once dropout, shuffling and momentum are gone, so a repair must leave them be."""
+        if not self._original:
+            self.run(trials, {}, seconds)
+        if not self._original:
+            return None
+        original, verdict = self._original
+        if verdict.passed or verdict.metrics.get("deterministic") == 0:
+            return None  # the task is not to mend the resume, or there is no one run to keep
+        pairs = enumerate(zip(original.steps, straight.steps, strict=False), 1)
+        step = next((step for step, (old, new) in pairs if old["updates"] != new["updates"]), None)
+        ends_sooner = straight.report["finished"] and straight.end < original.end
+        if not step and not ends_sooner:
+            return None
+        how = f"its weights are others from step {step} on" if step else f"it ends after {straight.end} steps"
+        detail = (
+            f"It resumes exactly, but the change alters the uninterrupted run: {how}. "
+            "Change only what is saved and restored. (preserve=false allows this.)"
+        )
+        return Verdict("failed", detail)
+
+    def _job(self, trials: Trials, edits: Edits, seconds: float, legs: Sequence[Json]) -> Json:
+        return job(trials, "restarts", edits, seconds, legs=legs, checkpoint=self._checkpoint)
+
+
+def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: bool) -> str:
+    """What is wrong with the newest of these processes."""
+    leg, stopped = legs[-1], legs[-2].end if legs[1:] else 0
+    opening = f"Resumed after step {stopped}{', for the second time or later' * (len(legs) > 2)}"
+    if stopped and leg.steps and not leg.start:
+        return f"{opening}, it starts from the initial weights. First state that differs: weights."
+    if parted:
+        return f"{opening}, it differs at step {parted.step}. First state that differs: {parted.state}."
+    too_few = last and leg.report["finished"] and leg.end < straight.end
+    too_many = straight.report["finished"] and leg.end > straight.end
+    if too_few or too_many:
+        ending = f"ends after step {leg.end}" if too_few else "goes on"
+        whole = f"{straight.end}{' or more' * (not straight.report['finished'])}"
+        return f"{opening}, it {ending}, though the whole run has {whole} steps. First state that differs: step count."
+    return ""
+
+
+def _failed(fault: str, cause: str, straight: Leg, legs: Sequence[Leg], parted: Divergence | None) -> Verdict:
+    metrics = {"steps": straight.end, "deterministic": int(cause != "chance")}
+    if parted:
+        metrics["first_different_step"] = parted.step
+    detail = "\n".join([fault, *(parted.evidence() if parted else ())])
+    other = "second run" if cause == "chance" else "interrupted"
+    return Verdict("failed", detail, metrics=metrics, plots=[plots.restarts(straight, legs, parted, other)])
+
+
+def _not_deterministic(straight: Leg, other: Leg, parted: Divergence, which: str) -> Verdict:
+    fault = (
+        f"The script is not deterministic: {which} differ at step {parted.step}, first in: {parted.state}."
+    )
+    return _failed(f"{fault} {_SEEDING}", "chance", straight, [other], parted)
+
+
+def _passed(straight: Leg, legs: Sequence[Leg]) -> Verdict:
+    if len(legs) < 2 or not any(leg.steps for leg in legs[1:]):
+        return Verdict("failed", "No step was left to take after the checkpoint, so no resume was tested.")
+    stops = [leg.end for leg in legs[:-1]]
+    weaknesses = (
+        [] if straight.report["finished"] else [f"Only the first {straight.end} steps were compared."]
+    )
+    return Verdict(
+        "passed",
+        f"{straight.end} steps are equal, bit for bit, with a restart after step {_listed(stops)}",
+        tuple(weaknesses),
+        metrics={"steps": straight.end, "restarts": len(stops), "deterministic": 1},
+        plots=[plots.restarts(straight, legs, None, "interrupted")],
+    )
+
+
+def _listed(steps: Sequence[int]) -> str:
+    *others, last = map(str, steps)
+    return f"{', '.join(others)} and {last}" if others else last
