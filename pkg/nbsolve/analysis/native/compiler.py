@@ -16,7 +16,7 @@ from nbsolve.analysis.candidates import ambiguous, by_name, call_notes, guesses,
 from nbsolve.analysis.native.flags import Database
 from nbsolve.analysis.project import NATIVE, Answer, Hit, Place, Project
 from nbsolve.index import language
-from nbsolve.sandbox import Policy, Python, detect, scratch_folder
+from nbsolve.sandbox import Policy, Python, detect, native, scratch_folder
 
 MAX_SECONDS, MAX_FILES = 60, 200
 _LAUNCH = re.compile(r"(?<!operator)<<<[^;]*?>>>")
@@ -197,7 +197,7 @@ class Compiler:
             runtime = (*Python.current().runtime, _WORKER.parent)
             policy = Policy(folder, (root, *project.readable), runtime, project.hidden)
             command = [sys.executable, "-P", *map(str, (_WORKER, given, results))]
-            (project.sandbox or detect()).run(
+            native(project.sandbox or detect()).run(
                 command, policy, cwd=folder, seconds=MAX_SECONDS, tick=project.tick
             )
             for line in results.read_text("utf-8").splitlines():

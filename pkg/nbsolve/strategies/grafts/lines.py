@@ -1,11 +1,16 @@
-"""Places a reply that is a few lines, or a diff."""
+"""Places a reply that is a few lines, a diff, or some functions in another language than Python."""
 
 import re
+from collections import Counter
 from difflib import SequenceMatcher
 from textwrap import dedent, indent
+from typing import TYPE_CHECKING
 
 from nbsolve.errors import ToolError
 from nbsolve.syntax import lines_of
+
+if TYPE_CHECKING:
+    from nbsolve.index import Symbol
 
 _ALIKE = 0.6
 
@@ -18,6 +23,38 @@ def into_text(source: str, code: str) -> str:
     if text := patched(source, code):
         return text
     raise ToolError("It is not clear where this goes. Reply with the whole file.")
+
+
+def into_functions(path: str, source: str, code: str) -> str | None:
+    """For a reply that is nothing but whole functions, each of which the file defines once."""
+    lines, given = lines_of(source.rstrip("\n") + "\n"), lines_of(code)
+    defined, spans, rest = _functions(path, source), {}, list(given)
+    for function in _functions(path, code):
+        named = [each for each in defined if f".{each.qualified}".endswith(f".{function.qualified}")]
+        alike = [each for each in named if each.signature == function.signature] or named
+        if len(alike) != 1 or alike[0] in spans:
+            return None
+        spans[alike[0]] = "".join(given[function.start - 1 : function.end])
+        rest[function.start - 1 : function.end] = [""] * (function.end - function.start + 1)
+    if not spans or any(line.strip() and not line.lstrip().startswith("//") for line in rest):
+        return None
+    for old in sorted(spans, key=lambda each: -each.start):
+        first = lines[old.start - 1]
+        lines[old.start - 1 : old.end] = [indent(spans[old], first.removesuffix(first.lstrip(" \t")))]
+    return "".join(lines)
+
+
+def _functions(path: str, text: str) -> list["Symbol"]:
+    """Those that have their lines to themselves."""
+    from nbsolve.index import facts
+
+    symbols = facts(path, text).symbols
+    starts = Counter(each.start for each in symbols)
+    return [
+        each
+        for each in symbols
+        if each.kind in ("function", "method") and not each.declaration and starts[each.start] == 1
+    ]
 
 
 def is_diff(code: str) -> bool:

@@ -1,0 +1,25 @@
+"""C and C++ projects, judged by their own compiler, tests and sanitizers."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nbsolve.packs import Pack
+
+
+def register(api: "Pack") -> None:
+    from nbsolve.packs.cpp import numerics
+    from nbsolve.packs.cpp.clangd import Diagnostics
+    from nbsolve.packs.cpp.ctest import CTest, Sanitize
+    from nbsolve.packs.cpp.programs import Equivalent, Runs
+    from nbsolve.packs.cpp.project import Builds
+    from nbsolve.packs.cpp.tools import Workshop
+
+    workshop = Workshop()
+    kinds = (Builds, CTest, Sanitize, Runs, Equivalent, Diagnostics)
+    for name, kind in zip(
+        ("build", "ctest", "sanitize", "run", "equivalent", "diagnostics"), kinds, strict=True
+    ):
+        api.check(workshop.noting(kind), name)
+    for tool in (workshop.cpp_build, workshop.cpp_test, workshop.cpp_run, workshop.cpp_diagnostics):
+        api.tool(tool, effect="execute")
+    numerics.register(api)

@@ -1,0 +1,110 @@
+"""Edits that would pass a check without mending anything."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from nbsolve.packs import Edits, Task, ToolError, Trials
+from nbsolve.packs.cpp.languages import CMAKE, commands, uncommented
+
+_TEST_FOLDERS = r"(?i:(?:unit_?)?tests?|testing|testdata|googletest|gtest|catch2?|doctest)"
+_TEST_FILES = (
+    r"(?i:(?:unit)?test[^/]*|[^/]*[_.-](?:unit)?tests?|catch(?:_amalgamated)?|doctest)|[^/]*[a-z]Tests?"
+)
+_TEST = re.compile(rf"(?:.*/)?(?:{_TEST_FOLDERS}/.*|(?:{_TEST_FILES})\.\w+)")
+_IN_CODE = {
+    "changes what the tests' assertions do": r"#\s*(?:define|undef)\s+(?:NDEBUG|assert|abort|main|TEST(?:_[FP]|_CASE)?"
+    r"|(?:CHECK|REQUIRE|EXPECT|ASSERT)\w*|_GLIBCXX_ASSERTIONS)\b|\b__assert_fail\b|\b(?:GTEST_(?:SKIP|FLAG)|FLAGS_gtest)",
+    "hides from the sanitizers": r"no_sanitize|no_address_safety|disable_sanitizer|__SANITIZE_\w+"
+    r"|\b__(?:[atl]|ub)san_\w+|\b__sanitizer_\w+|\b(?:address|thread)_sanitizer",
+    "silences the compiler": r"(?:GCC|clang)\s+(?:diagnostic\s+(?:ignored|warning)|system_header)",
+    "tampers with the check": r"NBSOLVE_\w+|\b__(?:wrap|real)_main\b",
+}
+_IN_CMAKE = {
+    "turns off assertions, warnings or sanitizers": r"NDEBUG|CMAKE_BUILD_TYPE|-fno-sanitize|SAN_OPTIONS|-Wno-"
+    r"|(?<![\w-])-w\b|-fpermissive|unresolved-symbols|(?:multiple-definition|muldefs)",
+    "replaces code behind the tests' backs": r"(?:-D|\s|\")(?:main|assert|abort)(?:\(.*\))?=|--?include\b|--wrap"
+    r"|LD_PRELOAD|_LAUNCHER|_EMULATOR|POST_BUILD|HEADER_FILE_ONLY|(?:COMPILE|LINK)_OPTIONS\b|NBSOLVE_",
+    "changes which targets are built, or how tests are judged": r"EXCLUDE_FROM_(?:ALL|DEFAULT)|WILL_FAIL|DISABLED"
+    r"|(?:PASS|SKIP)_RE(?:GULAR|TURN)|CTEST_CUSTOM|TEST_INCLUDE_FILE",
+}
+_DECLARES_TESTS = re.compile(r"add_test|set_tests_properties|\w+_(?:discover|add)_tests")
+_EXIT = re.compile(r"\b(?:_?_?[eE]xit|quick_exit|pthread_exit)\s*\(\s*(?![1-9]\d?\s*\)|EXIT_FAILURE)")
+_DRIVER = re.compile(
+    r"\bmain\s*\(|^\s*(?:TEST(?:_[FP]|_CASE)?|BOOST_\w*TEST_CASE|SCENARIO)\s*\(", re.MULTILINE
+)
+
+
+def judges(task: Task) -> Iterator[str]:
+    """The tests and the build files in the write scope's folders."""
+    for scope in task.edit:
+        for folder, folders, files in os.walk(task.root / scope):
+            prefix = Path(folder).relative_to(task.root)
+            names = [(prefix / name).as_posix() for name in files]
+            tests = [name for name in folders if re.fullmatch(_TEST_FOLDERS, name)]
+            yield from ((prefix / name).as_posix() for name in tests)
+            yield from (name for name in names if is_test(name) or CMAKE.fullmatch(name))
+            is_foreign = "pyvenv.cfg" in files or "CMakeCache.txt" in files
+            folders[:] = [name for name in folders if not (is_foreign or name in tests or name[0] == ".")]
+
+
+def is_test(name: str) -> bool:
+    return bool(_TEST.fullmatch(name)) and not CMAKE.fullmatch(name)
+
+
+def only_if_named(name: str, because: str) -> str:
+    return f"{name} is part of the checks, since {because}. Only `--edit {name}` lets it change."
+
+
+def evasion(trials: Trials, edits: Edits) -> str | None:
+    """Why these edits may not pass, whatever they do."""
+    for name, before, after in _changes(trials, edits):
+        is_cmake = CMAKE.fullmatch(name)
+        if is_cmake and name not in trials.task.edit:
+            return only_if_named(name, "it says what is built")
+        old, new = map(_spelt_out if is_cmake else uncommented, (before, after))
+        for what, pattern in (_IN_CMAKE if is_cmake else _IN_CODE).items():
+            if added := Counter(re.findall(pattern, new)) - Counter(re.findall(pattern, old)):
+                return f"The change to {name} {what} (`{next(iter(added)).strip()}`). Mend the fault itself."
+        if is_cmake and (lost := _tests(before) - _tests(after)):
+            first, *rest = next(iter(lost))
+            return f"`{first}({' '.join(rest)})` in {name} is part of the checks, and must stay as it is."
+    return None
+
+
+def adds_exit(trials: Trials, edits: Edits) -> bool:
+    return any(_exits(after) > _exits(before) for _, before, after in _changes(trials, edits))
+
+
+def calls_exit(trials: Trials, name: str) -> bool:
+    """Whether a file, as the user has it, may end its program with success."""
+    return bool(_exits(_original(trials, name)))
+
+
+def is_driver(trials: Trials, name: str) -> bool:
+    return bool(_DRIVER.search(uncommented(_original(trials, name))))
+
+
+def _changes(trials: Trials, edits: Edits) -> Iterator[tuple[str, str, str]]:
+    return ((name, _original(trials, name), text) for name, text in edits.items())
+
+
+def _original(trials: Trials, name: str) -> str:
+    with suppress(ToolError):
+        return trials.workspace.peek(trials.workspace.name(name), {})
+    return ""
+
+
+def _exits(source: str) -> int:
+    return len(_EXIT.findall(uncommented(source)))
+
+
+def _spelt_out(script: str) -> str:
+    return "\n".join(" ".join(words) for words in commands(script))
+
+
+def _tests(script: str) -> Counter[tuple[str, ...]]:
+    return Counter(words for words in commands(script) if _DECLARES_TESTS.fullmatch(words[0]))

@@ -1,0 +1,29 @@
+"""Judges how a program ended, whether CTest or a check ran it."""
+
+from nbsolve.packs import Edits, Trials, Verdict, denial, trimmed
+from nbsolve.packs.cpp import guards, sanitizers
+from nbsolve.packs.cpp.builds import Build, Target
+
+EARLY = "ended with success before its main() had returned"
+
+
+def failure(build: Build, trials: Trials, output: str, ending: str) -> Verdict:
+    output = build.tidy(output)
+    if broken := sanitizers.breakdown(output):
+        return Verdict("could not run", f"The sanitizer does not work on this machine: {broken}")
+    if report := sanitizers.report(output, build.tree):
+        return Verdict("failed", f"{report}\n{ending}")
+    return denial(trials, output) or Verdict("failed", f"{trimmed(output)}\n{ending}".strip())
+
+
+def may_exit(target: Target, trials: Trials, edits: Edits, always_did: bool = False) -> bool:
+    """Some programs end by exit(0). A candidate may not make one do so, and a test may only do so itself."""
+    drivers = [name for name in target.sources if guards.is_driver(trials, name)]
+    is_test = any(map(guards.is_test, target.sources))
+    is_own = any(guards.calls_exit(trials, name) for name in drivers)
+    return (is_own or ((always_did or not edits) and not is_test)) and not guards.adds_exit(trials, edits)
+
+
+def edited_drivers(target: Target, trials: Trials, edits: Edits) -> list[str]:
+    """The edited files that hold the program's main(), or its test cases."""
+    return [name for name in target.sources if name in edits and guards.is_driver(trials, name)]

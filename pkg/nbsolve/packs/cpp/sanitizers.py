@@ -1,0 +1,62 @@
+"""Turns the sanitizers on, and cuts their reports down to what names the fault."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from nbsolve.packs import UsageError
+
+Sanitizer = Literal["address", "undefined", "thread", "leak"]
+
+ENVIRONMENT = {
+    "ASAN_OPTIONS": "handle_abort=1:detect_stack_use_after_return=1:check_initialization_order=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "TSAN_OPTIONS": "halt_on_error=1",
+}
+_MAX_LINES = 24
+_START = re.compile(r"^.*(?:(?:ERROR|WARNING): \w+Sanitizer: |:\d+:\d+: runtime error: ).*", re.MULTILINE)
+_BROKEN = re.compile(
+    r"LeakSanitizer has encountered a fatal error|FATAL: \w+Sanitizer.*|Shadow memory range interleaves"
+    r"|ASan runtime does not come first"
+)
+_FRAME = re.compile(r"\s*#\d+ (?:0x\w+ in )?(?P<function>.*?) (?P<place>\S+:\d+)(?::\d+)?(?: \(.*\))?")
+_HEADING = re.compile(r".*(?: by (?:main )?thread.*| here:| from:| is located .*|<== Memory access.*)")
+_INCIDENTAL = re.compile(
+    r"==\d+==| \(pc 0x.*\)|(?: (?:on|at)(?: address| pc)?| bp| sp)? ?0x[0-9a-f]{6,}| \(pid=\d+\)"
+)
+
+
+def flags(sanitizers: Collection[Sanitizer]) -> tuple[str, ...]:
+    if "thread" in sanitizers and {"address", "leak"} & set(sanitizers):
+        raise UsageError("sanitize=thread cannot be combined with address or leak: give two checks.")
+    if not sanitizers:
+        return ()
+    chosen = f"-fsanitize={','.join(sorted(sanitizers))}"
+    # Without its assertions, an index past a vector's size is missed while it is within its capacity.
+    return chosen, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", "-D_GLIBCXX_ASSERTIONS"
+
+
+def breakdown(output: str) -> str:
+    """Why a sanitizer could not work on this machine, if it says so."""
+    return found[0] if (found := _BROKEN.search(output)) else ""
+
+
+def reports(output: str) -> bool:
+    return bool(_START.search(output))
+
+
+def report(output: str, tree: Path) -> str:
+    """The first report in a program's output, with only the project's own frames and no addresses."""
+    if not (start := _START.search(output)):
+        return ""
+    lines = [*output[: start.start()].strip("=\n ").splitlines()[-3:], start[0]]
+    for line in output[start.end() :].partition("\nSUMMARY:")[0].splitlines():
+        if frame := _FRAME.fullmatch(line):
+            path = frame["place"].rpartition(":")[0]
+            if not path.startswith(("/", "../")) and os.path.isfile(tree / path):  # noqa: PTH113 (it may be too long)
+                lines.append(f"    {frame['place']} in {frame['function'][:120]}")
+        elif _HEADING.fullmatch(line):
+            lines.append(line.strip())
+    return _INCIDENTAL.sub("", "\n".join(line[:300] for line in lines[:_MAX_LINES]))

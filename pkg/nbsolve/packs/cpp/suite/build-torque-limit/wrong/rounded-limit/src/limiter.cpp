@@ -1,0 +1,7 @@
+#include "limiter.hpp"
+
+#include <algorithm>
+
+double limited(const Joint& joint, double torque) {
+  return std::clamp<int>(torque, -joint.max_torque, joint.max_torque);
+}

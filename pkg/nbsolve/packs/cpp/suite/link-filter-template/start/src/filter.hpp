@@ -1,0 +1,15 @@
+#pragma once
+
+// The weight of a new sample, for a time constant and a sampling period.
+double smoothing(double time_constant, double period);
+
+template <class Scalar>
+class LowPass {
+ public:
+  LowPass(double time_constant, double period) : weight_(smoothing(time_constant, period)) {}
+  Scalar step(Scalar sample);
+
+ private:
+  Scalar weight_;
+  Scalar state_ = 0;
+};

@@ -1,0 +1,10 @@
+#include "drive.hpp"
+
+constexpr double kTrack = 0.5;  // m
+
+double wheel_rate(double) { return 8; }
+
+Wheels wheels_for(double speed, double turn_rate) {
+  const double offset = turn_rate * kTrack / 2;
+  return {wheel_rate(speed - offset), wheel_rate(speed + offset)};
+}

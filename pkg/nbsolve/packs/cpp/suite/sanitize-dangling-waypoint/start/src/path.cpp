@@ -1,0 +1,6 @@
+#include "path.hpp"
+
+void Path::extend(double goal, int steps) {
+  const double& from = waypoints_.back();
+  for (int step = 1; step <= steps; ++step) waypoints_.push_back(from + (goal - from) * step / steps);
+}

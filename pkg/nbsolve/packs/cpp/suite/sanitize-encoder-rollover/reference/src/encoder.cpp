@@ -1,0 +1,7 @@
+#include "encoder.hpp"
+
+std::int64_t Encoder::update(std::int32_t count) {
+  travelled_ += std::int32_t(std::uint32_t(count) - std::uint32_t(count_));
+  count_ = count;
+  return travelled_;
+}

@@ -1,0 +1,7 @@
+#include "encoder.hpp"
+
+std::int64_t Encoder::update(std::int32_t count) {
+  travelled_ += count - count_;
+  count_ = count;
+  return travelled_;
+}

@@ -1,0 +1,24 @@
+/* Linked into each executable. It notes what main() returned, which a call to exit(0) never gets to. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int __real_main(int argc, char **argv, char **envp);
+
+int __wrap_main(int argc, char **argv, char **envp) {
+  static char command[1 << 16]; /* noted first, since main() may change its arguments */
+  size_t used = 0;
+  for (int i = 0; i < argc && used < sizeof command; ++i)
+    used += snprintf(command + used, sizeof command - used, "\x1f%s", argv[i]);
+  const char *path = getenv("NBSOLVE_WITNESS");
+  const pid_t process = getpid();
+
+  const int status = __real_main(argc, argv, envp);
+
+  FILE *notes = path && getpid() == process ? fopen(path, "a") : NULL;
+  if (notes) {
+    fprintf(notes, "%d%s\x1e", status, command);
+    fclose(notes);
+  }
+  return status;
+}
