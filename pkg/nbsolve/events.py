@@ -58,6 +58,7 @@ class State:
     # What was done.
     map: Json | None = None  # the newest that a model was sent; its `text` is a blob's digest
     steps: list[str] = field(default_factory=list)
+    earlier_steps: int = 0  # how many of them were taken before the newest resume
     attempts: int = 0
     outcomes: list[str] = field(default_factory=list)  # of the attempts at this version
     failure: str = ""  # of the newest attempt
@@ -183,6 +184,7 @@ class State:
         if data["revised"] or data["plan"]["model"] != self.plan["model"]:
             self.threads = {name: {"edits": thread["edits"]} for name, thread in self.threads.items()}
         self._on_started(data)
+        self.earlier_steps = len(self.steps)
         self.status, self.reason, self.answer, self.order = "running", "", "", None
         self.proposals, self.chosen, self.checks, self.question = [], None, [], None
         self.footing, self.standing, self.remarks, self.undone = None, None, [], False

@@ -173,7 +173,8 @@ def test_compaction_keeps_the_contract_the_failure_the_files_and_the_notes(proje
     script = [steer, call("write", path="shop/new.py", text="x = 1\n"), "Done.", *reads, WRITE, "Done."]
     check = f"{CHECK} || (echo the rate is wrong; false)"
     with ScriptedModel(script) as server:
-        assert solve(root, server, context=14_000, check=check).status == "verified"
+        result = solve(root, server, context=14_000, check=check)
+    assert result.status == "verified" and "✓ task memory: The window was full" in repr(result)
     system, contract = (message["content"] for message in server.requests[0]["messages"])
     told = [message["content"] for message in server.requests[-1]["messages"]]
     assert (told[0], told[1].startswith(contract)) == (system, True)

@@ -19,6 +19,7 @@ _MAX_REPLY_TOKENS = 16_384
 _WORTH_SAVING = 200  # characters of an output that the model already has
 _LEAST_KEPT = 400
 _MAX_SAME_REFUSALS = 4
+_MEMORY = "task memory"
 
 
 class Conversation:
@@ -82,6 +83,8 @@ class Conversation:
             except ContextFull:
                 if newest == "" or self._messages == list(self._opening.request.messages):
                     raise
+                if newest is None:
+                    self._note_summary()
                 newest = self._unread() if newest is None else _halved(newest)
                 self._compact(newest)
                 continue
@@ -102,6 +105,13 @@ class Conversation:
         roles = [message.role for message in self._messages]
         start = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else len(roles)
         return "\n\n".join(message.text for message in self._messages[start:])
+
+    def _note_summary(self) -> None:
+        run = self._run
+        run.report(_MEMORY, _MEMORY, "done", "The window was full, so the conversation was summed up.")
+        if run.is_selected(_MEMORY):
+            run.mark(_MEMORY, "activated")
+            run.mark(_MEMORY, "delivered")
 
     def _compact(self, newest: str) -> None:
         state = self._run.session.state

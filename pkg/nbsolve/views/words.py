@@ -33,7 +33,7 @@ def shown(state: State) -> list[Json]:
 
 def stages(state: State) -> list[str]:
     """The newest. Their marks say what was carried out: only the checks are evidence."""
-    lines = [f"{_STAGE_MARKS[each['status']]} {each['summary']}" for each in state.stages.values()]
+    lines = list(map(_stage, state.stages.values()))
     ends = {name: child[len(state.session) - 6 :] for name, child in state.children.items()}
     roles = [f"{role} `{ends[name]}`" for name, role in state.roles.items()][-_MAX_STAGES:]
     return lines[-_MAX_STAGES:] + [f"Child sessions: {', '.join(roles)}"] * bool(roles)
@@ -119,6 +119,12 @@ def next_step(state: State, command: str) -> str:
     if any(change["path"].lower().endswith(".ipynb") for change in proposal["changes"]):
         reload = " If the notebook is open, reload it from disk before you save."
     return f"Applied. `{command} undo {name}` takes it back.{reload}"
+
+
+def _stage(record: Json) -> str:
+    """The mark stands for the status."""
+    status = record["status"]
+    return f"{_STAGE_MARKS[status]} {record['summary'].replace(f' ({status}): ', ': ', 1)}"
 
 
 def _names(names: list[str]) -> str:

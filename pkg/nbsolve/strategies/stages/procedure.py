@@ -148,7 +148,7 @@ class StagedRepair(Repair):
         )
         wide = f"{task.branches} candidates are checked at once."
         self.consider("branches", task.branches > 1, wide, "They were not asked for (--branches).")
-        cast = f"{', '.join(task.roles)}: each has its own window, on this budget."
+        cast = f"{', '.join(task.roles)}: each is a child session, on this budget."
         self.consider("roles", bool(task.roles), cast, "None was asked for (--role).")
 
 

@@ -46,7 +46,7 @@ def _objection(progress: Progress, name: str) -> str:
         run, "reviewer", f"{name} {run.workspace.digest(progress.edits)}", progress.edits, question
     )
     objection = "" if re.fullmatch(r"\W*(OK\W*)?", reply, re.IGNORECASE) else reply.strip()[:_MAX_OBJECTION]
-    run.report("reviewer", name, "done", objection or "No objection")
+    run.report("reviewer", name, "done", f"It objects: {objection}" if objection else "No objection")
     return objection
 
 

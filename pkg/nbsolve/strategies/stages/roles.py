@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from textwrap import shorten
 
 from nbsolve.agent.context import first_request
 from nbsolve.agent.loop import Conversation
@@ -14,7 +15,7 @@ from nbsolve.strategies.stages.given import narrowed
 from nbsolve.task import Edits, Task
 from nbsolve.tools import Desk, Tool
 
-_MAX_REPORT, _MAX_GOAL = 4000, 2000
+_MAX_REPORT, _MAX_GOAL, _MAX_TITLE = 4000, 2000, 80
 _OPINION = "Nothing has checked it: only the parent's checks decide."
 _EFFECTS = {
     "planner": ("read",),
@@ -58,7 +59,8 @@ def delegation(run: Run, roles: Sequence[str]) -> Tool:
         # After a resume, the same call finds the same conversation.
         name = f"{role} {desk.workspace.digest({**desk.workspace.joined(desk.edits), '': goal + edit})[:6]}"
         brief = f"{run.task.goal}\n\nYour part of this: {goal}".strip()
-        run.report("roles", name, "started", goal)
+        title = f"{role} for {shorten(run.secrets.hide(goal), _MAX_TITLE)!r}"
+        run.report("roles", title, "started", "It is at work")
         edits: Edits = {}
         if role == "specialist":
             reply = consult(run, role, name, desk.edits, brief)
@@ -68,7 +70,7 @@ def delegation(run: Run, roles: Sequence[str]) -> Tool:
         for path, text in edits.items():
             desk.edits = desk.workspace.edited(desk.edits, path, text)
         changed = f"Changed {', '.join(sorted(edits)) or 'nothing'}"
-        run.report("roles", name, "done", changed)
+        run.report("roles", title, "done", changed)
         return f"{changed}. Its report, which nothing has checked:\n{reply[:_MAX_REPORT]}"
 
     delegate.__doc__ = (
