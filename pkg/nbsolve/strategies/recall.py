@@ -33,7 +33,7 @@ def begun(run: Run) -> Attempt:
             if isinstance(check, Pytest):
                 check.before = tests or check.before
         run.baseline = Attempt(Candidate({}, "quickfix"), tuple(verdicts), found["seconds"])
-    elif run.begin().last.outcome == "failed":
+    elif run.begin().last.outcome == "failed" and not run.baseline.last.external:
         seen = [
             (visible.index(check), verdict, check.before if isinstance(check, Pytest) else None)
             for check, verdict in run.baseline.verdicts

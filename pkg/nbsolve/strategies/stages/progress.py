@@ -12,6 +12,7 @@ from nbsolve.checks import Check, Imports
 from nbsolve.events import Json
 from nbsolve.strategies.branches import branches, conversing
 from nbsolve.strategies.choice import Choice, Chooser
+from nbsolve.strategies.recall import begun
 from nbsolve.strategies.repair import cannot_be_checked
 from nbsolve.strategies.search import Source, search
 from nbsolve.strategies.sources import Batches, failure_text, furthest
@@ -66,7 +67,7 @@ class Progress:
         edit, commands = stage.edit or run.task.edit, stage.check or run.task.checks
         task = replace(run.task, goal=self._brief(stage), edit=edit, checks=commands)
         with run.child(name, task, self.edits, checks or [Imports()]) as child:
-            baseline = child.begin()
+            baseline = begun(child)
             if baseline.passed and stage.check and not run.tools:
                 choice: Choice | None = Choice([baseline])
             else:
