@@ -150,6 +150,34 @@ def test_a_killed_run_resumes_with_all_of_its_events_and_no_new_budget(root, ser
         assert result.state.seconds >= spent.seconds, point
 
 
+def test_a_run_that_is_killed_around_a_role_gets_no_new_budget(root, home):
+    def delegating(request):
+        may_delegate = any(tool["function"]["name"] == "delegate" for tool in request["tools"])
+        if may_delegate and len(request["messages"]) == 2:
+            return {"tool": "delegate", "arguments": {"role": "implementer", "goal": "renew them"}}
+        return reply(request)
+
+    with ScriptedModel([delegating]) as server:
+        options = {"check": "kills:renewed", "model": "openai-compatible:m", "base_url": server.url}
+
+        def solve():
+            nbsolve.solve("renew", workspace=root, packs=[PACK], role="implementer", max_calls=5, **options)
+
+        solve()
+        lines = traced(solve)
+        for point in random.Random(3).sample(range(lines // 4, lines), 25):
+            nbsolve.clean("0s")
+            server.requests.clear()
+            killed(solve, point)
+            if nbsolve.sessions()[0].status != "verified":
+                nbsolve.resume(nbsolve.sessions()[0], packs=[PACK])
+            parent, child = nbsolve.sessions()
+            assert (parent.status, child.status, child.parent) == ("verified", "answered", parent.session), (
+                point
+            )
+            assert 2 <= child.calls < len(server.requests) <= parent.calls <= 5, point
+
+
 def test_a_killed_apply_or_undo_is_finished_or_taken_back(root, solve, home):
     name, generator, outcomes = solve().session, random.Random(2), set()
 

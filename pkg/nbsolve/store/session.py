@@ -206,7 +206,9 @@ class Session:
 
     def _require_task(self) -> None:
         if role := self.state.role:
-            raise UsageError(f"Session {self.id} is only a {role}: use its parent, {self.state.parent}.")
+            raise UsageError(
+                f"Session {self.id} is the {role} of a task: use its parent, {self.state.parent}."
+            )
 
     def _intended(self, intent: Json) -> list[Change]:
         return [change if intent["applied"] else change.reversed() for change in self.changes(intent["held"])]
@@ -272,7 +274,8 @@ class Session:
 
 def task_of(session: str) -> str:
     """For a role's session, its parent's id. For any other, its own."""
-    return session.partition(CHILD)[0]
+    parent, _, number = session.rpartition(CHILD)
+    return parent if parent and number.isdecimal() else session
 
 
 @contextmanager

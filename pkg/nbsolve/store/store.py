@@ -126,7 +126,7 @@ class Store:
                 raise Conflict(
                     f"Session {session} has a change that was cut short. To give up on it, remove {journal}."
                 )
-            for child in self.folder.glob(f"{session}{CHILD}*"):
+            for child in self.folder.glob(f"{session}{CHILD}[0-9]*"):
                 shutil.rmtree(child, ignore_errors=True)
             (folder / LOG).unlink(missing_ok=True)  # from here on it is no session
         shutil.rmtree(folder, ignore_errors=True)

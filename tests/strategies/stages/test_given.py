@@ -181,6 +181,36 @@ def test_three_invalid_plans_end_it(project):
     assert "cannot set `check`" in said(server.requests[1])
 
 
+def pausing(reply):
+    def paused(request):
+        nbsolve.sessions()[0].pause()
+        return reply
+
+    return paused
+
+
+def test_a_resume_forgives_no_invalid_plan_until_something_is_new(project):
+    with ScriptedModel(["No plan.", pausing("No plan."), "No plan."]) as server:
+        result = nbsolve.resume(solve(project(), server, stages="model"))
+        assert (result.status, result.calls) == ("failed", 3) and "3 plans were invalid" in result.reason
+        assert nbsolve.resume(result).calls == 3
+        assert nbsolve.resume(result, model="openai-compatible:stronger").calls == 6
+
+
+def test_a_resume_forgives_no_round_without_progress(project):
+    with ScriptedModel([plan(), pausing("No plan."), plan()]) as server:
+        result = nbsolve.resume(solve(project(), server, stages="model"))
+        assert (result.status, result.calls) == ("failed", 3) and "2 rounds" in result.reason
+        assert nbsolve.resume(result).calls == 3
+
+
+def test_a_stage_that_was_done_unasked_needs_a_yes_once_the_mode_is_ask(project):
+    with ScriptedModel([*WRITE_CORE, pausing(WRITE_API[0]), "Done."]) as server:
+        asked = nbsolve.resume(solve(project(), server, stages=[CORE, API]), mode="ask")
+        assert (asked.status, "calc/core.py" in asked.shown) == ("needs_input", True)
+        assert "calc/api.py" in nbsolve.answer(asked, "yes").shown
+
+
 def test_a_plan_cannot_declare_success_or_reach_a_test(project):
     cheat = {"name": "cheat", "goal": "cheat", "edit": "tests/test_a.py", "check": "true"}
     script = [plan(cheat), call("write", path="tests/test_a.py", text=""), "All is verified.", plan()]
@@ -213,17 +243,41 @@ DELEGATE = call("delegate", role="implementer", goal="add numbers", edit="calc/c
 
 
 def test_an_implementer_works_in_its_own_scope_and_window_across_a_pause(project):
-    def pause(request):
-        nbsolve.sessions()[0].pause()
-        return WRITE_CORE[0]
-
-    with ScriptedModel([DELEGATE, WRITE_API[0], pause, "I wrote add.", *WRITE_API]) as server:
+    with ScriptedModel(
+        [DELEGATE, WRITE_API[0], pausing(WRITE_CORE[0]), "I wrote add.", *WRITE_API]
+    ) as server:
         paused = solve(project(), server, role="implementer")
         assert paused.status == "paused"
         result = nbsolve.resume(paused)
     assert (result.status, result.calls) == ("verified", 6) and result.capabilities["roles"]["delivered"]
     assert "delegate" not in tools(server.requests[1]) and "outside this stage's" in said(server.requests[2])
     assert "I wrote add." in said(server.requests[4]) and "return a + b" not in said(server.requests[4])
+
+
+def test_a_role_is_a_child_session_that_goes_where_its_parent_goes(project, home):
+    script = [DELEGATE, pausing(WRITE_CORE[0]), "I wrote add.", *WRITE_API]
+    with ScriptedModel(script) as server:
+        first = solve(project(), server, role="implementer")
+        fork = nbsolve.fork(first)
+    [original], [copy] = first.children, fork.children
+    listed = [(each.session, each.parent, each.role, each.status, each.calls) for each in nbsolve.sessions()]
+    assert listed == [
+        (fork.session, first.session, None, "verified", 5),
+        (copy, fork.session, "implementer", "answered", 2),
+        (first.session, None, None, "paused", 2),
+        (original, first.session, "implementer", "paused", 1),
+    ]
+    assert nbsolve.session(first.session[:-1]).session == first.session
+    for refused in (nbsolve.resume, nbsolve.fork, nbsolve.Result.cancel, nbsolve.Result.apply):
+        with pytest.raises(UsageError, match=f"use its parent, {first.session}"):
+            refused(nbsolve.session(original))
+
+    first.delete()
+    child = nbsolve.session(copy[-9:])
+    assert copy[-9:] in repr(fork) and child.state.plan["edit"] == ["calc/core.py"] and child.standing is None
+    assert "+    return a + b" in child.answer and fork.session in child.export("html")
+    assert "I wrote add." in child.export("trajectory") and "export it" not in child.export("jsonl")
+    assert nbsolve.clean("0s") == [fork.session] and not list((home / "sessions").iterdir())
 
 
 @pytest.mark.parametrize("limit", [{"max_calls": 5}, {"max_tokens": 20_000}, {"max_tool_calls": 3}])
