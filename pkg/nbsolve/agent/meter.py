@@ -55,7 +55,7 @@ def measure(request: Request, sections: Mapping[str, str], model: Model | None, 
 class Meter:
     def __init__(self, run: Run, model: Model) -> None:
         self._run, self._model = run, model
-        self._secrets, self._ledger = run.secrets, Ledger(places.home())
+        self._secrets, self._ledger = run.secrets, Ledger(places.lasting())
         self._kept: dict[Message, str] = {}  # the newest request's messages, as their blobs' digests
 
     def ask(self, request: Request, sections: Mapping[str, str]) -> list[Reply]:

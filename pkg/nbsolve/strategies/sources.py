@@ -13,7 +13,7 @@ from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.context import first_request
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
-from nbsolve.agent.prompts import Opening, is_small, single_target
+from nbsolve.agent.prompts import Opening, is_small, language_of, single_target
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ModelError, ToolError
 from nbsolve.strategies.choice import readings_of
@@ -26,6 +26,7 @@ from nbsolve.strategies.samples import Sampler
 from nbsolve.strategies.stuck import Rut
 from nbsolve.syntax import first_line, parse
 from nbsolve.task import Candidate, Edits
+from nbsolve.workspace import is_notebook
 
 Batches = Iterator[Iterable[Candidate]]
 
@@ -119,8 +120,10 @@ def conversed(
 def resampled(run: Run, meter: Meter, first: Opening, read: Callable[[str], list[Edits]]) -> Batches:
     """A small model cannot use tools or feedback, and does best with many fresh tries."""
     assert run.model
+    target = single_target(run.workspace, run.model)
+    start = f"```{language_of(target) if target and not is_notebook(target) else 'python'}\n"
     request = replace(
-        first.request, samples=run.model.record.batch, temperature=0.7, start="```python\n", stop=("```",)
+        first.request, samples=run.model.record.batch, temperature=0.7, start=start, stop=("```",)
     )
     sampler = Sampler(run, meter)
     while True:
