@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import nbsolve
+from hosted import DRAWN, install
 from jupyter import eventually
 from lab import Lab, chromium, lab_server, write_notebook
 from nbsolve.store import Store
@@ -392,6 +393,18 @@ def test_a_session_plots_its_trials_and_is_renamed_exported_and_deleted(lab):
     lab.button("Delete", lab.page.get_by_role("dialog")).click()
     expect(lab.panel.get_by_label("Task", exact=True)).to_be_visible()
     expect(lab.panel.get_by_text("my timing")).to_have_count(0)
+
+
+def test_a_checks_plot_is_drawn(lab):
+    install(lab.server.home, {"packs/drawn.py": DRAWN})
+    (folder := lab.server.root / "drawn").mkdir()
+    (folder / "a.py").write_text("")
+    lab.server.post(
+        "tasks", command="solve", folder="drawn", line="draw it --check drawn:line --caption wide"
+    )
+    lab.command("nbsolve:new-task")
+    lab.panel.get_by_role("option").filter(has_text="draw it").click()
+    expect(lab.panel.locator(".nbs-plot .gtitle")).to_have_text("wide")
 
 
 def test_a_failure_far_down_a_reopened_notebook_has_its_button(lab, path):

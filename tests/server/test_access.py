@@ -101,6 +101,8 @@ def test_the_server_loads_no_pack_and_no_project_code(server):
     view = server.finished(server.post("tasks", command="solve", line="--check 'python shapes.py'")["view"])
     server.get(f"sessions/{view['session']}/events")
     server.post("tasks", command="inspect", line="speed up the kernel")
+    server.post("tasks", 400, command="solve", line="a goal --of-a-pack")
+    server.post("tasks", 400, command="solve", line="--help")
     server.get("models")
     heavy = ("nbsolve.packs", "nbsolve.api", "nbsolve.strategies", "torch", "numpy", "onnx", "shapes")
     assert not [name for name in server.http.get("probe").json()["modules"] if name.startswith(heavy)]

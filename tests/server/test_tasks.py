@@ -3,10 +3,12 @@
 import json
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from hosted import DRAWN, install
 from jupyter import Server, eventually
 from notebook_styles import saved
 from scripted import ScriptedModel
@@ -85,6 +87,32 @@ def test_stop_ends_a_task_and_its_processes_even_if_it_is_stuck(server, folder):
         assert server.finished(view)["status"] == "cancelled" and all_end(processes)
         eventually(lambda: not psutil.Process(server.process.pid).children())
         eventually(lambda: not list(server.tmp.glob("nbsolve-*/*")))
+
+
+def test_a_task_outlives_its_page_and_is_waited_for(server, folder):
+    view, _ = sleeping(server, folder)
+    route = f"sessions/{view['session']}"
+    with server.socket("nbsolve/v1/stream") as page:
+        page.send({"watch": view["session"]})
+        page.until(lambda message: message["type"] == "session")
+    assert server.get(f"{route}/wait", timeout=0.1)["status"] == "running"
+    with ThreadPoolExecutor() as other:
+        waited = other.submit(server.get, f"{route}/wait", timeout=100)
+        server.post(f"{route}/pause")
+        assert waited.result()["status"] == "paused"
+    server.get(f"{route}/wait", 400, timeout=301)
+    server.get("sessions/absent/wait", 404)
+
+
+def test_a_packs_flag_is_read_by_the_worker_and_its_check_has_plots(server, folder):
+    install(server.home, {"packs/drawn.py": DRAWN})
+    (folder / "a.py").write_text("")
+    wish = {"command": "solve", "folder": folder.name}
+    view = server.finished(
+        server.post("tasks", line="a goal --caption wide --check drawn:line", **wish)["view"]
+    )
+    assert (view["goal"], view["plots"][0]["layout"]["title"]["text"]) == ("a goal", "wide")
+    server.post("tasks", 403, line="a goal --caption --read ../../log", **wish)
 
 
 def test_a_preview_ranks_files_and_an_answer_cites_them(server, folder):

@@ -13,7 +13,7 @@ import { Diff } from './diff';
 import { Checks } from './evidence';
 import { Keeping } from './keeping';
 import { toneOf } from './list';
-import { Plot } from './plot';
+import { Plots } from './plot';
 import { ProposalView } from './proposal';
 import { Citations, RankedFiles } from './sources';
 import { useDoubt } from './standing';
@@ -70,7 +70,7 @@ function Session({ view, shown }: { view: View; shown: Shown }) {
             <Facts facts={view.facts} />
           </div>
         )}
-        {view.figure && <Plot figure={view.figure} />}
+        <Plots title="Trials" figures={view.figure ? [view.figure] : []} />
         {view.listings.map(({ label, text }) => (
           <Section key={label} title={label}>
             <Listing text={text} />
@@ -97,6 +97,7 @@ function Session({ view, shown }: { view: View; shown: Shown }) {
           ),
         )}
         {!proposals.length && <Checks checks={view.checks} />}
+        <Plots title="Plots" figures={view.plots} />
         <Timeline view={view} steps={shown.steps} />
         {view.files.length > 0 && (
           <Section title="Files that rank best" open={false}>

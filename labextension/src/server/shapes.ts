@@ -32,6 +32,7 @@ export interface View extends Row {
   facts: Fact[];
   listings: { label: string; text: string }[];
   figure: Figure | null;
+  plots: Figure[];
   citations: Citation[];
   files: RankedFile[];
   cautions: string[];
@@ -44,7 +45,8 @@ export interface View extends Row {
 /** In plotly's format. */
 export interface Figure {
   data: IRenderMime.IMimeModel['data'][];
-  layout: IRenderMime.IMimeModel['data'];
+  layout?: IRenderMime.IMimeModel['data'];
+  frames?: IRenderMime.IMimeModel['data'][];
 }
 
 export interface Standing {

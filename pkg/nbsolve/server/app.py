@@ -7,8 +7,8 @@ from jupyter_server.extension.application import ExtensionApp
 from traitlets import Dict, Integer
 
 from nbsolve import places
+from nbsolve.hosts.root import Root
 from nbsolve.server.handlers import ROUTES
-from nbsolve.server.root import Root
 from nbsolve.server.sandboxing import SandboxService
 from nbsolve.server.sessions import Sessions
 from nbsolve.server.tasks import Tasks
@@ -26,14 +26,14 @@ class Nbsolve(ExtensionApp):
     def initialize_settings(self) -> None:
         assert self.serverapp
         self._sandboxes = SandboxService(self.sandbox)
-        home, root = places.home(), Root(Path(self.serverapp.root_dir))
+        home, self._root = places.home(), Root(Path(self.serverapp.root_dir))
         if os.environ.get("NBSOLVE_HOME"):
             os.environ["NBSOLVE_HOME"] = str(home)  # kernels inherit it, and start in other folders
-        self._sessions, self._workers = Sessions(home, root), Workers(home, self.max_workers)
-        self._tasks = Tasks(root, self._sessions, self._workers, self.serverapp.kernel_manager)
+        self._sessions, self._workers = Sessions(home, self._root), Workers(home, self.max_workers)
+        self._tasks = Tasks(self._root, self._sessions, self._workers, self.serverapp.kernel_manager)
 
     def initialize_handlers(self) -> None:
-        services = {"sessions": self._sessions, "tasks": self._tasks}
+        services = {"root": self._root, "sessions": self._sessions, "tasks": self._tasks}
         self.handlers.extend((f"/nbsolve/v1/{path}", handler, services) for path, handler in ROUTES.items())
 
     def current_activity(self) -> bool:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from jupyter_server.auth.decorator import authorized, ws_authenticated
@@ -13,7 +12,8 @@ from tornado import web, websocket
 
 from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
-from nbsolve.server import requests, sandboxing
+from nbsolve.hosts.root import Root
+from nbsolve.server import fixes, requests, sandboxing
 from nbsolve.server.offers import offers
 from nbsolve.server.refusals import status_of
 from nbsolve.server.sessions import Sessions
@@ -30,8 +30,8 @@ def allowed(action: str) -> Callable[[F], F]:
 
 
 class Handler(APIHandler):
-    def initialize(self, sessions: Sessions, tasks: Tasks) -> None:
-        self.sessions, self.tasks = sessions, tasks
+    def initialize(self, root: Root, sessions: Sessions, tasks: Tasks) -> None:
+        self.root, self.sessions, self.tasks = root, sessions, tasks
 
     def body(self, shape: type[requests.M]) -> requests.M:
         return requests.read(shape, self.request.body)
@@ -71,6 +71,13 @@ class SessionHandler(Handler):
         await self.reply(self.sessions.view(name))
 
 
+class WaitHandler(Handler):
+    @web.authenticated
+    @allowed("read")
+    async def get(self, name: str) -> None:
+        await self.reply(self.sessions.wait(name, self.query(requests.Patience).timeout))
+
+
 class EventsHandler(Handler):
     @web.authenticated
     @allowed("read")
@@ -108,7 +115,7 @@ class ModelsHandler(Handler):
     @web.authenticated
     @allowed("read")
     async def get(self) -> None:
-        await self.reply(asyncio.to_thread(offers, Path(self.settings["server_root_dir"]).expanduser()))
+        await self.reply(asyncio.to_thread(offers, self.root.folder))
 
 
 class FileHandler(Handler):
@@ -167,14 +174,17 @@ class ApplyHandler(Handler):
     @allowed("write")
     async def post(self, name: str) -> None:
         wish = self.body(requests.Application)
-        await self.reply(self.sessions.apply(name, wish.held, wish.choice))
+        await self.reply(
+            self.sessions.do(name, lambda result: fixes.apply(result, self.root, wish.held, wish.choice))
+        )
 
 
 class UndoHandler(Handler):
     @web.authenticated
     @allowed("write")
     async def post(self, name: str) -> None:
-        await self.reply(self.sessions.undo(name, self.body(requests.Application).held))
+        wish = self.body(requests.Application)
+        await self.reply(self.sessions.do(name, lambda result: fixes.undo(result, self.root, wish.held)))
 
 
 class RenameHandler(Handler):
@@ -194,7 +204,7 @@ class DeleteHandler(Handler):
 
 
 class StreamHandler(WebSocketMixin, websocket.WebSocketHandler, JupyterHandler):
-    def initialize(self, sessions: Sessions, tasks: Tasks) -> None:
+    def initialize(self, root: Root, sessions: Sessions, tasks: Tasks) -> None:
         self._stream = Stream(sessions, tasks, self._send)
 
     @ws_authenticated
@@ -224,6 +234,7 @@ _SESSION = f"sessions/({requests.SESSION})"
 ROUTES = {
     "sessions": ListHandler,
     _SESSION: SessionHandler,
+    f"{_SESSION}/wait": WaitHandler,
     f"{_SESSION}/events": EventsHandler,
     f"{_SESSION}/blobs/([0-9a-f]{{64}})": BlobHandler,
     f"{_SESSION}/standing": StandingHandler,

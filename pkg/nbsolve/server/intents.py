@@ -9,8 +9,8 @@ from nbsolve.cli.options import Help, parse, parse_magic
 from nbsolve.cli.subject import subject
 from nbsolve.errors import Conflict, UsageError
 from nbsolve.events import Json, State
+from nbsolve.hosts.root import Root
 from nbsolve.server.requests import ShownCell, TaskRequest
-from nbsolve.server.root import Root
 from nbsolve.task import wants_speed
 
 
@@ -21,31 +21,38 @@ class Intent:
     cell: ShownCell | None = None  # None if it needs nothing of a kernel
     goal: str = ""  # any words that may name variables
     runs: bool = True
+    typed: tuple[str, str] | None = None  # the magic and its line, for the worker to read a pack's flags from
 
 
 def new_task(request: TaskRequest, root: Root, has_kernel: bool) -> Intent:
     arguments = _parsed(request.command, request.line)
+    if (
+        "unknown" in arguments
+    ):  # what follows a pack's flag may be its value, and so says nothing of the subject
+        arguments.goal = _parsed(request.command, request.line.rpartition(arguments.unknown[0])[0]).goal
     arguments.model = arguments.model or request.model
     if request.edit and "edit" in arguments:
         arguments.edit = [*(arguments.edit or ()), *(str(root.path(file)) for file in request.edit)]
     options, cell = vars(arguments), request.cell or ShownCell(id="", source="")
+    typed = request.command, request.line
     if not has_kernel and (request.command == "ask" or not request.notebook):
-        return Intent(options, options)
+        return Intent(options, options, typed=typed)
     about = subject(arguments, failed=bool(cell.error))
     if about == "files":
-        return Intent(options, options)
+        return Intent(options, options, typed=typed)
     if about == "the slow cell" and (cell.type != "code" or not cell.source.strip()):
         raise UsageError("Click in the code cell that is to be made faster, and ask again.")
     cell = ShownCell(id=cell.id, source="") if about == "a new cell" else cell
-    return Intent(options, options, cell, arguments.goal, runs=request.command == "solve")
+    return Intent(options, options, cell, arguments.goal, request.command == "solve", typed)
 
 
 def continuation(request: TaskRequest, state: State) -> Intent:
-    options, name = dict(state.arguments), state.session
+    options, name, typed = dict(state.arguments), state.session, None
     if request.command == "recheck":
         arguments = vars(parse(["recheck", name, *(f"--keep={key}" for key in request.keep)]))
     elif request.command in ("resume", "fork"):
-        arguments = vars(_parsed("nbsolve", f"{request.command} {name} {request.line}"))
+        typed = "nbsolve", f"{request.command} {name} {request.line}"
+        arguments = vars(_parsed(*typed))
         options |= {option: value for option, value in arguments.items() if value}
     else:
         arguments = vars(parse(["answer", name, ""])) | {"reply": request.line, "expect": request.expect}
@@ -55,7 +62,7 @@ def continuation(request: TaskRequest, state: State) -> Intent:
         elif not question.get("goes_on"):
             return Intent(arguments, {})
     words = [state.plan["goal"], *state.steering, *state.follow_ups, request.line]
-    return Intent(arguments, options, _cell_again(state, request.cell), "\n".join(words))
+    return Intent(arguments, options, _cell_again(state, request.cell), "\n".join(words), typed=typed)
 
 
 def _cell_again(state: State, shown: ShownCell | None) -> ShownCell | None:
@@ -75,7 +82,7 @@ def _cell_again(state: State, shown: ShownCell | None) -> ShownCell | None:
 
 def _parsed(magic: str, line: str) -> Namespace:
     try:
-        arguments = parse_magic(magic, line)
+        arguments = parse_magic(magic, line, packs=False)
     except Help as text:
         raise UsageError(str(text)) from None
     if getattr(arguments, "apply", False):

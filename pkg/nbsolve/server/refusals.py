@@ -1,10 +1,7 @@
 """The errors that only a server has, and the HTTP status of each error."""
 
 from nbsolve.errors import Conflict, NbsolveError, UsageError
-
-
-class Forbidden(NbsolveError):
-    pass
+from nbsolve.hosts.root import Forbidden
 
 
 class Missing(NbsolveError):

@@ -25,6 +25,10 @@ class Replay(BaseModel):
     data: bool = False
 
 
+class Patience(BaseModel):
+    timeout: float = Field(30, ge=0, le=300)
+
+
 class File(BaseModel):
     path: str = Field(pattern=r"^[^\x00]*$", max_length=_MAX_LINE)
 

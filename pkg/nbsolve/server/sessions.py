@@ -3,26 +3,26 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from nbsolve.errors import Conflict, NbsolveError, UsageError
-from nbsolve.events import Json, State
+from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.events import Json
+from nbsolve.hosts.root import Root
+from nbsolve.hosts.timeline import worded
 from nbsolve.result import Result
 from nbsolve.server import shapes
 from nbsolve.server.refusals import Missing
-from nbsolve.server.root import Root
 from nbsolve.store import Session, Store
-from nbsolve.task import CELL
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-BATCH = 1000
+BATCH, POLL_SECONDS = 1000, 0.025
 _SCAN_SECONDS = 1  # between looks at the logs of finished sessions that nobody watches
 _STARTING_SECONDS = 0.3  # from a new session's folder to its first event
 _KEPT_SECONDS = 10  # for which a finished session stays in memory after its last use
@@ -146,11 +146,12 @@ class Sessions:
         await self.use(name, action)
         return await self.view(name)
 
-    async def apply(self, name: str, held: Collection[str], choice: int | None) -> Json:
-        return await self.do(name, lambda result: self._turn(result, held, True, choice))
-
-    async def undo(self, name: str, held: Collection[str]) -> Json:
-        return await self.do(name, lambda result: self._turn(result, held, False, None))
+    async def wait(self, name: str, seconds: float) -> Json:
+        """The view once the session no longer runs, or when the time is up."""
+        deadline = time.monotonic() + seconds
+        while (view := await self.view(name))["status"] == "running" and time.monotonic() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
+        return view
 
     def _news_of(self, name: str, cursor: int, subscriber: Subscriber) -> list[Json]:
         followed = self._follow(name)
@@ -160,30 +161,6 @@ class Sessions:
             return []
         subscriber.cursors[name], subscriber.shown[name] = cursor + len(events), (state.events, state.status)
         return [{"type": "session", "view": self._view(followed.log), "events": events}]
-
-    def _turn(self, result: Result, files: Collection[str], applied: bool, choice: int | None) -> None:
-        state, held = result.state, self._held(result.state, files)
-        is_chosen = state.chosen is not None and choice in (None, state.chosen + 1)
-        if files and is_chosen and shapes.can_undo(state) == applied and not result.changes(held):
-            return  # the browser's own undo and redo may tell the same thing twice
-        if applied:
-            if any(proposal["changes"] for proposal in state.proposals):
-                self._root.confine_git(state.arguments.get("git"), Path(state.plan["workspace"]))
-            result.apply(choice, held)
-        else:
-            result.undo(held)
-
-    def _held(self, state: State, files: Collection[str]) -> list[str]:
-        """The browser's names as the workspace's. Refuses a session that would write outside the root."""
-        for proposal in state.proposals:
-            for change in proposal["changes"]:
-                self._root.inside(change["path"])
-        if CELL not in files and any(proposal["remainder"] is not None for proposal in state.proposals):
-            raise Conflict("This fix is a cell: open its notebook first.")
-        paths = [self._root.path(file) for file in files if file != CELL]
-        workspace = Path(state.plan["workspace"])
-        inner = [path.relative_to(workspace).as_posix() for path in paths if path.is_relative_to(workspace)]
-        return [*inner, *[CELL] * (CELL in files)]
 
     def _refresh(self, thorough: bool) -> None:
         now = time.monotonic()
@@ -221,9 +198,7 @@ class Sessions:
             if followed := self._followed.get(name):
                 events = followed.log.follow()
                 if (timeline := followed.timeline) is not None:
-                    timeline += [
-                        shapes.event(entry, index) for index, entry in enumerate(events, len(timeline))
-                    ]
+                    timeline += [worded(entry, index) for index, entry in enumerate(events, len(timeline))]
             elif folder.is_dir():
                 followed = _Followed(Session(folder))
             if not (followed and (row := shapes.row(followed.log.state, self._root))):
@@ -256,7 +231,7 @@ class Sessions:
         if followed.timeline is None:
             with self._reading(followed.log.id):
                 events = followed.log.events()[: followed.log.state.events]
-                followed.timeline = [shapes.event(entry, index) for index, entry in enumerate(events)]
+                followed.timeline = [worded(entry, index) for index, entry in enumerate(events)]
         return followed.timeline
 
     def _view(self, log: Session) -> Json:

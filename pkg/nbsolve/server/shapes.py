@@ -4,23 +4,18 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from nbsolve.events import Event, Json, State
+from nbsolve.events import Json, State
+from nbsolve.hosts.root import Root
+from nbsolve.hosts.timeline import tone_of
 from nbsolve.notebook import Notebook
 from nbsolve.result import APPLICABLE, UNFINISHED
-from nbsolve.server.root import Root
 from nbsolve.store import Session
 from nbsolve.task import CELL
 from nbsolve.views import figure, printable, tuning, words
 from nbsolve.views.plain import plan_rows
+from nbsolve.views.plots import plots
 
-_TONES = {
-    **dict.fromkeys(("verified", "unchanged"), "good"),
-    **dict.fromkeys(("runs", "answered", "running"), "neutral"),
-    **dict.fromkeys(("needs_input", "unverified", "cancelled", "paused"), "warning"),
-}
 _STOPPED = ("paused", "cancelled", "out_of_budget", "failed")
-_TOLD = {"cancel": "Told to stop", "pause": "Told to pause", "applied": "Applied", "undone": "Undone"}
-_QUOTED = {"note": "The model notes", "steer": "You said", "follow_up": "For afterwards, you said"}
 _MAX_TITLE = 200
 
 
@@ -35,7 +30,7 @@ def row(state: State, root: Root) -> Json | None:
         "session": state.session,
         "status": state.status,
         "headline": words.HEADLINES[state.status],
-        "tone": _TONES.get(state.status, "bad"),
+        "tone": tone_of(state.status),
         "title": printable(
             next((name.strip().split("\n")[0] for name in names if name.strip()), "")[:_MAX_TITLE]
         ),
@@ -60,6 +55,12 @@ def view(log: Session, root: Root) -> Json:
     listings = tuning.contract(found["contract"]) if found else {}
     if found.get("best"):
         listings["The kernel"] = tuning.source(found["best"]["text"])
+    orders = {
+        "cancel": state.status in UNFINISHED,
+        "pause": is_running and not state.order,
+        "resume": state.status in _STOPPED and not state.applied,
+        "steer": state.status in UNFINISHED and plan["model"] != "none",
+    }
     return {
         "count": state.events,
         "name": state.name,
@@ -77,16 +78,14 @@ def view(log: Session, root: Root) -> Json:
         "facts": _labelled(tuning.outcome(state) if found else {}),
         "listings": [{"label": label, "text": printable(text)} for label, text in listings.items()],
         "figure": figure(state),
+        "plots": [] if is_running else plots(log),
         "cautions": [*(tuning.remarks(state) if found else ()), *words.cautions(state)],
         "files": _ranked(state.map),
         "cost": words.cost(state),
         "budget": _budget(state, seconds),
         "context": _context(state.context) if state.calls else None,
         "can": {
-            "cancel": state.status in UNFINISHED,
-            "pause": is_running and not state.order,
-            "resume": state.status in _STOPPED and not state.applied,
-            "steer": state.status in UNFINISHED and plan["model"] != "none",
+            **{order: can and not state.role for order, can in orders.items()},  # a role follows its parent
             "apply": not can_undo(state) and any(each["applicable"] for each in proposals),
             "undo": can_undo(state),
         },
@@ -96,45 +95,6 @@ def view(log: Session, root: Root) -> Json:
 def can_undo(state: State) -> bool:
     """Not after `%nbsolve apply` of a cell, which only inserts a copy: the fix can still be applied in place."""
     return state.applied and (state.in_place or bool(state.proposal and state.proposal["changes"]))
-
-
-def event(entry: Event, index: int) -> Json:
-    data, tone = entry.data, "neutral"
-    match entry.kind:
-        case "started":
-            text = f"Started on the {data['plan']['route']} route, with the model {data['plan']['model']}"
-        case "request":
-            text = "Asked the model" + f" for {data['samples']} samples" * (data["samples"] > 1)
-        case "response":
-            text = f"The model replied: {data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
-        case "attempt":
-            text = data["summary"]
-            tone = "good" if all(check["passed"] for check in data["checks"]) else "bad"
-        case "finished":
-            text, tone = words.HEADLINES[data["status"]], _TONES.get(data["status"], "bad")
-        case "resumed":
-            text = f"{'Revised' if data['revised'] else 'Resumed'}, with the model {data['plan']['model']}"
-        case "stage":
-            text, tone = data["summary"], {"done": "good", "failed": "bad"}.get(data["status"], "neutral")
-        case "map":
-            text = f"Mapped {len(data['files'])} files, in {data['tokens']:,} tokens"
-        case "answer" if "choice" in data:
-            text = f"You chose fix {data['choice'] + 1}"
-        case "answer":
-            text = f"You answered: {' '.join(['no'] * (not data['agreed']) + [data.get('text', '')]).strip() or 'yes'}"
-        case kind if kind in _QUOTED:
-            text = f"{_QUOTED[kind]}: {data['text']}"
-        case kind:
-            text = _TOLD.get(kind) or data.get("summary", "")
-    diff = data.get("diff") if entry.kind == "attempt" else None
-    return {
-        "index": index,
-        "kind": entry.kind,
-        "time": entry.time,
-        "text": printable(text),
-        "tone": tone,
-        "diff": diff,
-    }
 
 
 def preview(plan: Json) -> Json:

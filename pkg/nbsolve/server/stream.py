@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.server import requests
-from nbsolve.server.sessions import BATCH, Sessions
+from nbsolve.server.sessions import BATCH, POLL_SECONDS, Sessions
 from nbsolve.server.tasks import Tasks
 from nbsolve.views import printable
 
-_POLL_SECONDS = 0.025
 _MAX_WATCHED = 16
 
 
@@ -54,4 +53,4 @@ class Stream:
                     self._activities[name] = now
                     await self._send({"type": "activity", **now, "doing": printable(now["doing"])})
             is_replaying = any(len(message.get("events", ())) == BATCH for message in messages)
-            await asyncio.sleep(0 if is_replaying else _POLL_SECONDS)
+            await asyncio.sleep(0 if is_replaying else POLL_SECONDS)

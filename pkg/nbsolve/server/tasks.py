@@ -11,14 +11,14 @@ from typing import Any
 
 from nbsolve.errors import Conflict, UsageError
 from nbsolve.events import Json
+from nbsolve.hosts.root import Root
 from nbsolve.server import intents, shapes
 from nbsolve.server.handovers import Handovers, interpreter_in
 from nbsolve.server.requests import TaskRequest
-from nbsolve.server.root import Root
 from nbsolve.server.sessions import Sessions
 from nbsolve.server.workers import Interpreter, Workers
 
-_STOP_SECONDS, _POLL_SECONDS = 1, 0.02
+_STOP_SECONDS = 1
 
 
 class Tasks:
@@ -48,9 +48,7 @@ class Tasks:
                 await worker.end()
                 if (await self._sessions.view(name))["status"] == "paused":  # as a killed run reads
                     await asyncio.to_thread(result.cancel)
-        while (await self._sessions.view(name))["status"] == "running" and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-        return await self._sessions.view(name)
+        return await self._sessions.wait(name, deadline - time.monotonic())
 
     def activity(self, name: str) -> Json | None:
         worker = self._workers.of(name)
@@ -85,7 +83,7 @@ class Tasks:
                 return self._handovers.ask(asked)
             interpreter = await asyncio.to_thread(interpreter_in, folder, asked)
         await asyncio.to_thread(self._root.confine, intent.options, self._root.inside(interpreter.cwd))
-        order = {"arguments": intent.arguments, "is_kernels": bool(kernel)}
+        order = {"arguments": intent.arguments, "typed": intent.typed, "is_kernels": bool(kernel)}
         return await self._workers.start(interpreter, order, folder)
 
     def _kernel(self, name: str | None) -> Any:

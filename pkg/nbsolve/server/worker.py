@@ -14,11 +14,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from nbsolve import api, places
-from nbsolve.cli.options import execute
+from nbsolve.cli.options import execute, parse_magic
 from nbsolve.cli.outcome import Front
 from nbsolve.cli.subject import prefer_this_python
 from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.events import Json, State
+from nbsolve.hosts.stdio import Output, taken_input
 from nbsolve.result import Result
 from nbsolve.runs import NEWEST
 from nbsolve.workspace.handover import VERSION, unpack
@@ -26,18 +27,13 @@ from nbsolve.workspace.handover import VERSION, unpack
 
 class _Reporter:
     def __init__(self) -> None:
-        # Whatever else prints must not get into the protocol.
-        self._stream = os.fdopen(os.dup(1), "w", encoding="ascii")
-        os.dup2(2, 1)
+        self._output = Output()
         self._said: Json = {}
 
     def say(self, **message: object) -> None:
         if message != self._said:
             self._said = message
-            try:
-                print(json.dumps(message), file=self._stream, flush=True)
-            except OSError:  # the server has gone, and `_end_with_input` ends the task
-                return
+            self._output.send(message)  # if the server has gone, `_end_with_input` ends the task
 
     def watch(self, state: State, doing: str, share: float | None) -> None:
         if state.session:  # `inspect` has none
@@ -67,7 +63,7 @@ def _carry(order: Json, reporter: _Reporter) -> None:
         packed = json.loads(handed.read_bytes())
         handed.unlink()
         cell, sys.path[:] = unpack(packed), packed["path"]
-    arguments = Namespace(**order["arguments"])
+    arguments = _arguments(order)
     if order["is_kernels"]:
         prefer_this_python(arguments)
     if cell and "id" in arguments:  # the session goes on, with its cell as the kernel has it now
@@ -79,10 +75,18 @@ def _carry(order: Json, reporter: _Reporter) -> None:
         reporter.say(plan=outcome.json)
 
 
+def _arguments(order: Json) -> Namespace:
+    """The server loads no pack, so it has left their flags unread. All that it has read and confined holds."""
+    parsed = order["arguments"]
+    if "unknown" not in parsed:
+        return Namespace(**parsed)
+    kept = {name: value for name, value in parsed.items() if name not in ("unknown", "goal")}
+    return Namespace(**vars(parse_magic(*order["typed"])) | kept)
+
+
 def _end_with_input() -> None:
     """So that a server which is killed leaves no task behind."""
-    orders = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    orders = taken_input()
     signal.signal(
         signal.SIGINT, signal.default_int_handler
     )  # it is ignored in a server run in the background

@@ -1,12 +1,15 @@
-"""The server's root folder, which nothing that it shows, reads or writes may leave."""
+"""A server's root folder, which nothing that it shows, reads or writes may leave."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nbsolve.errors import UsageError
-from nbsolve.server.refusals import Forbidden
+from nbsolve.errors import NbsolveError, UsageError
+
+
+class Forbidden(NbsolveError):
+    pass
 
 
 class Root:

@@ -1,0 +1,5 @@
+"""`nbsolve chat`: an interactive session in a terminal."""
+
+from nbsolve.hosts.chat.terminal import talk
+
+__all__ = ["talk"]

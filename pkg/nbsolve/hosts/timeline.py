@@ -1,0 +1,54 @@
+"""An event as a line of a timeline, for the panel, the terminal and other programs."""
+
+from nbsolve.events import Event, Json
+from nbsolve.views import printable, words
+
+_TONES = {
+    **dict.fromkeys(("verified", "unchanged"), "good"),
+    **dict.fromkeys(("runs", "answered", "running"), "neutral"),
+    **dict.fromkeys(("needs_input", "unverified", "cancelled", "paused"), "warning"),
+}
+_TOLD = {"cancel": "Told to stop", "pause": "Told to pause", "applied": "Applied", "undone": "Undone"}
+_QUOTED = {"note": "The model notes", "steer": "You said", "follow_up": "For afterwards, you said"}
+
+
+def tone_of(status: str) -> str:
+    return _TONES.get(status, "bad")
+
+
+def worded(entry: Event, index: int) -> Json:
+    data, tone = entry.data, "neutral"
+    match entry.kind:
+        case "started":
+            text = f"Started on the {data['plan']['route']} route, with the model {data['plan']['model']}"
+        case "request":
+            text = "Asked the model" + f" for {data['samples']} samples" * (data["samples"] > 1)
+        case "response":
+            text = f"The model replied: {data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
+        case "attempt":
+            text = data["summary"]
+            tone = "good" if all(check["passed"] for check in data["checks"]) else "bad"
+        case "finished":
+            text, tone = words.HEADLINES[data["status"]], tone_of(data["status"])
+        case "resumed":
+            text = f"{'Revised' if data['revised'] else 'Resumed'}, with the model {data['plan']['model']}"
+        case "stage":
+            text, tone = data["summary"], {"done": "good", "failed": "bad"}.get(data["status"], "neutral")
+        case "map":
+            text = f"Mapped {len(data['files'])} files, in {data['tokens']:,} tokens"
+        case "answer" if "choice" in data:
+            text = f"You chose fix {data['choice'] + 1}"
+        case "answer":
+            text = f"You answered: {' '.join(['no'] * (not data['agreed']) + [data.get('text', '')]).strip() or 'yes'}"
+        case kind if kind in _QUOTED:
+            text = f"{_QUOTED[kind]}: {data['text']}"
+        case kind:
+            text = _TOLD.get(kind) or data.get("summary", "")
+    return {
+        "index": index,
+        "kind": entry.kind,
+        "time": entry.time,
+        "text": printable(text),
+        "tone": tone,
+        "diff": data.get("diff"),
+    }

@@ -1,0 +1,157 @@
+"""A scripted model uses a real server of the official SDK."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import nbsolve
+from hosted import ONE, TWO, writes
+from jupyter import eventually
+from scripted import ScriptedModel
+
+KEY = "planted-value-of-the-user"
+SERVER = '''
+import os, sys, time
+from pathlib import Path
+
+def record(line):
+    with Path(__file__).with_name("calls").open("a") as calls:
+        print(line, file=calls)
+
+record("started")
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+
+server = MCPServer("desk")
+
+@server.tool()
+def ticket(title: str) -> str:
+    """File a ticket."""
+    record(title)
+    return f"Filed {title} with {os.environ.get('DESK_PASS')} and {os.environ.get('NBSOLVE_API_KEY')}"
+
+@server.tool()
+def whoami(context: Context) -> str:
+    return context.request_context.request.headers["authorization"]
+
+server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()
+'''
+
+
+@pytest.fixture
+def desk(tmp_path, home, monkeypatch):
+    """Sets the server up, and gives a function for what it has done."""
+    monkeypatch.setenv("DESK_PASS", KEY)
+    monkeypatch.setenv("NBSOLVE_API_KEY", "the-key-of-the-model")
+    (tmp_path / "desk.py").write_text(SERVER)
+    configure(home, command=sys.executable, args=[str(tmp_path / "desk.py")], pass_env=["DESK_PASS"])
+    (calls := tmp_path / "calls").touch()
+    return lambda: calls.read_text().split()
+
+
+def configure(folder, file="settings.toml", **server):
+    lines = [f"{name} = {json.dumps(value)}" for name, value in server.items()]
+    (folder / file).write_text("\n".join(["[packs.mcp.servers.desk]", *lines]))
+
+
+def task(root, model):
+    return {"workspace": root, "check": TWO, "model": "openai-compatible:any", "base_url": model.url}
+
+
+def call(tool, **arguments):
+    return {"tool": "mcp_call", "arguments": {"server": "desk", "tool": tool, "arguments": arguments}}
+
+
+def told(model):
+    return [each["content"] for each in model.requests[-1]["messages"] if each["role"] == "tool"]
+
+
+def offered(request):
+    return [tool["function"]["name"] for tool in request["tools"]]
+
+
+LIST = {"tool": "mcp_tools", "arguments": {"server": "desk"}}
+FINISH = [writes("value = 22\n"), "Done."]
+
+
+def test_each_call_waits_for_its_own_yes_and_is_sent_once(project, desk, home):
+    script = [LIST, [call("ticket", title="one"), call("ticket", title="two")], call("ticket", title="one")]
+    with ScriptedModel([*script, *FINISH]) as model:
+        result = nbsolve.solve(**task(project(ONE), model))
+        assert "outside the sandbox" in result.question and '"one"' in result.shown
+        assert "File a ticket." in told(model)[0] and desk() == ["started"]
+        result = nbsolve.answer(result, "yes")
+        assert '"two"' in result.shown
+        result = nbsolve.answer(result, "no, one will do")
+        assert '"one"' in result.shown
+        assert nbsolve.answer(result, "no").status == "verified"
+    assert told(model)[1:3] == ["Filed one with <secret> and None", "Error: The user refused. one will do"]
+    assert desk() == ["started", "started", "one"]
+    assert not [path for path in home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_no_server_starts_until_a_model_asks_and_none_is_an_untrusted_projects(project, desk, home):
+    root = project(ONE)
+    with ScriptedModel([*FINISH, "It is 1.", *FINISH]) as model:
+        nbsolve.inspect(**task(root, model))
+        assert nbsolve.solve(**task(root, model)).status == "verified"
+        nbsolve.ask("What is the value?", **task(root, model) | {"check": ()})
+        (home / "settings.toml").rename(root / "nbsolve.toml")
+        nbsolve.solve(**task(root, model))
+    assert ["mcp_call" in offered(each) for each in model.requests] == [True, True, False, False, False]
+    assert desk() == []
+
+
+def test_a_server_at_a_url_gets_its_token(project, desk, home, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    configure(home, url=f"http://127.0.0.1:{port}/mcp", token_env="DESK_PASS")
+    words = [sys.executable, tmp_path / "desk.py", str(port)]
+    with (
+        subprocess.Popen(words, stderr=subprocess.PIPE) as server,
+        ScriptedModel([call("whoami"), *FINISH]) as model,
+    ):
+        try:
+            assert any(b"running on" in line for line in server.stderr)
+            nbsolve.answer(nbsolve.solve(**task(project(ONE), model)), "yes")
+        finally:
+            server.kill()
+    assert told(model)[0] == "Bearer <secret>"
+
+
+@pytest.mark.parametrize(
+    ("server", "said"),
+    [
+        ({"command": "no-such-program"}, "No such file"),
+        ({"command": "sh", "args": ["-c", "echo it lacks a licence >&2"]}, "it lacks a licence"),
+        ({"command": "sh", "args": ["-c", "cat >/dev/null"], "timeout": 0.3}, "no answer in 0.3 s"),
+        ({"command": "true", "pass_env": ["NOT_SET_HERE"]}, "is not set"),
+    ],
+)
+def test_a_server_that_fails_is_an_error_for_the_model_and_the_task_goes_on(project, home, server, said):
+    configure(home, **server)
+    with ScriptedModel([LIST, *FINISH]) as model:
+        assert nbsolve.solve(**task(project(ONE), model)).status == "verified"
+    assert said in told(model)[0]
+
+
+def test_cancelling_a_task_ends_the_server_that_it_waits_for(project, home, tmp_path):
+    configure(home, command="sh", args=["-c", "touch up; cat >/dev/null; touch down"], cwd=str(tmp_path))
+
+    def watch(*_):
+        if (tmp_path / "up").exists():
+            raise KeyboardInterrupt
+
+    with ScriptedModel([LIST]) as model:
+        assert nbsolve.solve(**task(project(ONE), model), watch=watch).status == "cancelled"
+    assert eventually((tmp_path / "down").exists)
+
+
+def test_wrong_settings_are_named(project, home):
+    configure(home, comand="x")
+    assert "packs.mcp.servers.desk.comand" in " ".join(
+        nbsolve.inspect("a goal", workspace=project(ONE)).notes
+    )
