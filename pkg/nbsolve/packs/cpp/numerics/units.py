@@ -1,0 +1,158 @@
+"""The thin unit that a candidate compiles, and the costly parts that are compiled once for it."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nbsolve.packs import Trials, UsageError
+from nbsolve.packs.cpp.builds import prebuilt
+from nbsolve.packs.cpp.languages import uncommented
+from nbsolve.packs.cpp.recipe import Recipe, program
+from nbsolve.packs.cpp.toolchain import toolchain
+
+MAIN = "nbsolve_numerics.cpp"
+CPPAD = ("cppad/cppad.hpp", "cppad/cg.hpp", "eigen3/Eigen/Core")
+PINOCCHIO, CROCODDYL = "pinocchio/codegen/cppadcg.hpp", "crocoddyl/core/solvers/box-fddp.hpp"
+_NATIVE = Path(__file__).with_name("native")
+_HEADER = "precompiled.hpp"
+_FLAGS = (
+    *("-std=c++20", "-DNDEBUG", "-w", "-pie"),
+    # What Pinocchio's own CMake files define, for a function that calls it.
+    *("-DBOOST_MPL_LIMIT_LIST_SIZE=30", "-DBOOST_MPL_LIMIT_VECTOR_SIZE=30"),
+    *("-DBOOST_MPL_CFG_NO_PREPROCESSED_HEADERS", "-DBOOST_FUSION_INVOKE_MAX_ARITY=12"),
+)
+_PLACES = ("-g1", "-fno-optimize-sibling-calls")  # so that a call can be traced to its line
+_SYMBOL = re.compile(r'(?P<path>[^"\n]+?):(?P<name>(?:[A-Za-z_]\w*::)*[A-Za-z_]\w*)')
+
+
+@dataclass(frozen=True)
+class Symbol:
+    path: str
+    name: str
+
+    @classmethod
+    def of(cls, text: str, root: Path) -> "Symbol":
+        if not (found := _SYMBOL.fullmatch(text)):
+            raise UsageError(f"Name a function as FILE:NAME, such as arm.hpp:arm::step, not {text!r}.")
+        return cls(Path(os.path.relpath(root / found["path"], root)).as_posix(), found["name"])
+
+    def is_template(self, source: str) -> bool:
+        """So it is taken to be, unless this text of its file declares it as a plain function."""
+        code, name = uncommented(source), self.name.rpartition("::")[2]
+        head = re.search(
+            rf"(?:\A|[;{{}}])([^;{{}}]*?[\w>&*])\s+{name}\s*\(", re.sub(r"(?m)^\s*#.*", "", code)
+        )
+        return not head or bool(re.search(r"\btemplate\b", head[1]))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A `main` that serves these commands of `native/`."""
+
+    commands: Sequence[str]
+    includes: Sequence[str] = ()
+    definitions: Sequence[str] = ()
+    role: str = "candidate"  # builds of different roles can be open at once
+
+    @property
+    def source(self) -> str:
+        commands = ", ".join(f"nbsolve::{command}" for command in self.commands)
+        return "\n".join(
+            [
+                f"// The {self.role}.",
+                "#define main nbsolve_unused_main",
+                *(f'#include "{path}"' for path in dict.fromkeys(self.includes)),
+                "#undef main",
+                *self.definitions,
+                f"int main() {{ const nbsolve::Command all[] = {{{commands}}};",
+                "  return nbsolve::serve(all, std::size(all)); }\n",
+            ]
+        )
+
+    def also(self, *commands: str, definition: str = "", include: str = "") -> "Unit":
+        return replace(
+            self,
+            commands=[*self.commands, *commands],
+            includes=[*self.includes, *filter(None, [include])],
+            definitions=[*self.definitions, definition],
+        )
+
+    def uses(self, command: str) -> bool:
+        return any(each.startswith(f"{command}(") for each in self.commands)
+
+
+def on_scalar(name: str, scalar: str, callee: str) -> str:
+    """The definition of a `Function`."""
+    parameters = f"const {scalar}* x, std::vector<{scalar}>& y"
+    return f"static void {name}({parameters}) {{ nbsolve::function(&::{callee}, x, y); }}"
+
+
+def as_jacobian(name: str, callee: str) -> str:
+    parameters = "const double* x, double* matrix, double* stored"
+    return f"static void {name}({parameters}) {{ nbsolve::jacobian(&::{callee}, x, matrix, stored); }}"
+
+
+def generating(function: str, is_timed: bool) -> str:
+    return f'generate({function}, R"path({toolchain().cc})path", "{_level(is_timed)}")'
+
+
+class Libraries:
+    """Finds the headers at once, and builds on them when a unit first needs it."""
+
+    def __init__(self, headers: Sequence[str]) -> None:
+        self._prefixes = list(dict.fromkeys(map(_prefix_with, headers)))
+        folders = (prefix / name for prefix in self._prefixes for name in ("include", "include/eigen3"))
+        self._include = [_NATIVE, *filter(Path.is_dir, folders)]
+        self._built: dict[tuple[str, ...], Path] = {}
+
+    def recipe(
+        self, trials: Trials, unit: Unit, include: Sequence[str], sources: Sequence[str], link: Sequence[str]
+    ) -> Recipe:
+        is_timed = unit.uses("control")
+        parts = [self._part(trials, "driver.cpp", "tapes.cpp")]
+        if is_timed:
+            parts.insert(0, self._part(trials, "mpc.cpp", is_timed=True))
+        header = parts[0] / _HEADER
+        if unit.uses("joint"):
+            parts.insert(0, self._part(trials, "rnea.cpp", has_header=False))
+        libraries = ["cppad_lib", "dl", *["crocoddyl"] * is_timed, *link]
+        return program(
+            [MAIN, *sources],
+            files={MAIN: unit.source},
+            include=[".", *include, *self._include],
+            link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries)],
+            flags=[*_FLAGS, _level(is_timed), *_PLACES, "-include", str(header)],
+        )
+
+    def _part(self, trials: Trials, *names: str, is_timed: bool = False, has_header: bool = True) -> Path:
+        if names not in self._built:
+            files = {name: f"#include <{name}>\n" for name in names} | {_HEADER: "#include <scalars.hpp>\n"}
+            flags, header = [*_FLAGS, _level(is_timed)], _HEADER * has_header
+            recipe = program(
+                names, files=files, include=self._include, flags=flags, kind="static", header=header
+            )
+            self._built[names] = prebuilt(trials, recipe)
+        return self._built[names]
+
+    def _library(self, name: str) -> Path | str:
+        files = (
+            prefix / folder / f"lib{name}.so" for prefix in self._prefixes for folder in ("lib", "lib64")
+        )
+        return next(filter(Path.exists, files), name)
+
+
+def _level(is_timed: bool) -> str:
+    return "-O2" if is_timed else "-O0"
+
+
+def _prefix_with(header: str) -> Path:
+    """PyPI's builds come first, then the user's own."""
+    announced = filter(None, os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep))
+    wheels = (Path(folder, "cmeel.prefix") for folder in sys.path if folder)
+    for prefix in map(Path, (*wheels, *announced, sys.prefix, "/usr/local", "/usr")):
+        if (prefix / "include" / header).exists():
+            return prefix
+    raise UsageError(f'This check needs the header {header}, which cannot be found: pip install ".[cpp]"')
