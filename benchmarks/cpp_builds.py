@@ -46,7 +46,7 @@ def plain_build(project: Path, check, folder: Path) -> float:
     options = [f"-D{each}" for each in (*settings, "CMAKE_CXX_FLAGS_DEBUG=-g1", "CMAKE_C_FLAGS_DEBUG=-g1")]
     for command in (
         [tools.cmake, "-GNinja", "-S", project / check.source, "-B", folder, *options],
-        [tools.ninja, "-C", folder, f"-j{os.cpu_count()}", *check.wanted],
+        [tools.ninja, "-C", folder, *check.wanted],
     ):
         subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - start

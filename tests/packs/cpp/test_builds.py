@@ -117,3 +117,12 @@ def test_the_shelves_that_were_used_longest_ago_make_room(tmp_path, monkeypatch)
         pass  # `a` is in use
     with shelf.shelf_for(tmp_path, "e", lambda: None):
         assert sorted(path.parent.name for path in tmp_path.glob("builds/*/blobs")) == ["c", "d", "e"]
+
+
+@pytest.mark.slow
+def test_a_program_can_write_into_an_ignored_folder_but_not_read_a_secret_there(project):
+    source = '#include <stdio.h>\nint main() { return !fopen("out/log", "w") || fopen("keys/.env", "r"); }\n'
+    root = project({"a.cpp": source, ".gitignore": "out/\nkeys/\n", "out/keep": "", "keys/.env": "KEY=1"})
+    with judging(root, "cpp:run sources=a.cpp") as judge:
+        assert judge().passed
+    assert not (root / "out/log").exists()

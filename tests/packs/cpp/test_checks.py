@@ -23,7 +23,7 @@ def test_a_test_must_run_to_its_end(project):
         failure = judge()
         assert "selfcheck.cpp:3" in failure.detail and failure.tests == {"ratio": "failed"}
         passed = judge({"src/gears.cpp": RIGHT})
-        assert (passed.detail, passed.weaknesses) == ("1 test passed", ())
+        assert re.fullmatch(r"1 test passed \(toolchain \w{12}\)", passed.detail) and not passed.weaknesses
         leaving = f"#include <unistd.h>\n{WRONG}static int left = (_exit(0), 0);\n"
         assert "before its main" in judge({"src/gears.cpp": leaving}).detail
         assert "--edit selfcheck.cpp" in judge({"selfcheck.cpp": "int main() {}\n"}).detail
@@ -75,8 +75,12 @@ def test_tests_and_build_files_are_not_for_a_model_to_change(project):
 @pytest.mark.slow
 def test_no_test_is_no_pass(project):
     root = project(GEARS | {"CMakeLists.txt": CMAKE + "set_tests_properties(ratio PROPERTIES DISABLED ON)"})
-    for spec, said in (("cpp:ctest tests=absent", "no test"), ("cpp:ctest", "Every test is skipped")):
-        with judging(root, spec) as judge:
+    for settings, said in {
+        "tests=absent": "no test",
+        "target=absent": "unknown target",
+        "": "skipped",
+    }.items():
+        with judging(root, f"cpp:ctest {settings}") as judge:
             verdict = judge()
             assert verdict.outcome == "could not run" and said in verdict.detail
 
@@ -105,7 +109,10 @@ def test_a_sanitizer_reports_the_projects_own_lines_whatever_its_flags(project):
         assert "memory leaks" in judge({"src/gears.cpp": leaking}).detail
 
 
-def test_a_program_is_given_its_arguments_with_no_shell_and_its_output_is_compared(project):
+def test_a_program_is_given_its_arguments_with_no_shell_and_its_output_is_compared(
+    project, home, monkeypatch
+):
+    monkeypatch.setenv("NBSOLVE_HOME", str(home / "Application Support, é"))
     root = project({"a b.cpp": PRINTS, "in.txt": "1", "out.txt": b"\xef\xbb\xbf$HOME;* 0.3333\r\n"})
     spec = "cpp:run 'sources=a b.cpp' 'args=$HOME;*' input=in.txt expect=out.txt"
     assert nbsolve.check(f"{spec} atol=1e-4", workspace=root).status == "unchanged"

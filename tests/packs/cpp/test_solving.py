@@ -1,11 +1,17 @@
 """Whole repairs of C++, and the suite."""
 
 import json
+import shutil
+import sys
+from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import nbsolve
 from cmake_projects import GEARS, RIGHT
+from nbsolve.sandbox.rules import VARIABLE
 from scripted import ScriptedModel
 
 
@@ -69,3 +75,18 @@ def test_the_suite_is_calibrated():
     found = nbsolve.bench("cpp", calibrate=True)
     assert found.holds, found
     assert len(found.to_dict()["tasks"]) >= 17
+
+
+@pytest.mark.slow
+def test_the_tour(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.setenv(VARIABLE, json.dumps({"version": 1, "rules": {"back_ends": ["landlock"]}}))
+    tour = shutil.copytree(Path(__file__).parents[3] / "notebooks", tmp_path / "tour")
+    source = tour / "examples/rover/src/odometry.cpp"
+    before = source.read_bytes()
+    NotebookClient(nbformat.read(tour / "10_cpp.ipynb", 4), resources={"metadata": {"path": tour}}).execute()
+    broken, mended, sanitized = nbsolve.sessions()[::-1]
+    assert "haeding" in broken.checks[0]["detail"]
+    assert (mended.status, mended.calls, mended.sandbox) == ("verified", 0, "landlock")
+    assert "signed integer overflow" in sanitized.checks[0]["detail"]
+    assert source.read_bytes() == before

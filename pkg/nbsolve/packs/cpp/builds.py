@@ -13,13 +13,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from nbsolve.packs import Edits, Json, Process, Trials, UsageError, Verdict, denial, home, lasting, trimmed
-from nbsolve.packs.cpp import diagnostics, reuse
+from nbsolve.packs.cpp import diagnostics, reuse, sanitizers
 from nbsolve.packs.cpp.languages import CMAKE
 from nbsolve.packs.cpp.recipe import Recipe
 from nbsolve.packs.cpp.running import Argv, Ran, Runner
 from nbsolve.packs.cpp.shelf import FOLDER, Entries, Image, Shelf, shelf_for
+from nbsolve.packs.cpp.snapshots import files_of
 from nbsolve.packs.cpp.toolchain import toolchain
 
 BUILD_SECONDS = 900
@@ -75,6 +77,12 @@ class Build:
         """Whether its programs note that their main() has returned."""
         return (self.folder / "nbsolve_witness.o").exists()
 
+    @property
+    def on_build_files(self) -> Literal["failed", "could not run"]:
+        """The outcome of a fault in the build files, which is the user's unless the task may change them."""
+        can_change = self._edits or any(map(CMAKE.fullmatch, self._trials.task.edit))
+        return "failed" if can_change else "could not run"
+
     def run(
         self, target: str, arguments: Argv, seconds: float, stdin: str | bytes = "", cwd: Path | None = None
     ) -> Ran:
@@ -122,9 +130,7 @@ class Build:
         shelf, recipe, sources = self._shelf, self._recipe, {}
         inner = self.tree.relative_to(shelf.work)
         if self._edits is not None:
-            # The snapshot has the folders above the workspace too, so that `../library` means the same.
-            above = self._trials.copy(self._edits).parents[len(inner.parts) - 2]
-            sources = shelf.take(above, "tree")
+            sources = {name: shelf.take(path) for name, path in files_of(self._trials, self._edits)}
         files: dict[str, str | bytes] = {
             **{f"nbsolve/{name}": Path(__file__).with_name(name).read_bytes() for name in _OWN},
             "nbsolve/CMakeLists.txt": recipe.project,
@@ -153,23 +159,25 @@ class Build:
             return
         output = self.tidy(ran.stderr)
         errors = trimmed("\n".join(_CMAKE_ERROR.findall(output)) or output).replace("\n\n", "\n")
-        can_change = self._edits or any(map(CMAKE.fullmatch, self._trials.task.edit))
         lacks_source = "Cannot find source file" in errors  # which the task may be to write
         self.failure = denial(self._trials, output) or Verdict(
-            "failed" if can_change or lacks_source else "could not run",
+            "failed" if lacks_source else self.on_build_files,
             f"{errors}\nCMake could not configure the project. {ran.ending if ran.timed_out else ''}".strip(),
         )
 
     def _compile(self, targets: Sequence[str]) -> None:
         trials, edits = self._trials, self._edits or {}
-        jobs = f"-j{os.cpu_count() or 1}"
-        ran = self._tool([toolchain().ninja, "-C", self.folder, "-k0", jobs, "--", *targets])
+        ran = self._tool([toolchain().ninja, "-C", self.folder, "-k0", "--", *targets])
         output = self.tidy(ran.stdout + ran.stderr)
         self.compiled = len(re.findall(r"^\[\d+/\d+\] Building ", output, re.MULTILINE))
         self.diagnostics = diagnostics.identified(diagnostics.parsed(output), trials, edits)
         if ran.succeeded:
             return
-        if errors := [each for each in self.diagnostics if each.severity == "error"]:
+        if unknown := re.search(r"^ninja: error: (unknown target .*)", output, re.MULTILINE):
+            self.failure = Verdict(self.on_build_files, f"The project has an {unknown[1]}")
+        elif broken := sanitizers.breakdown(output):
+            self.failure = broken
+        elif errors := [each for each in self.diagnostics if each.severity == "error"]:
             self.failure = diagnostics.verdict(errors, trials, edits)
         else:
             said = trimmed(re.sub(r"(?m)^(\[\d+/\d+\] |ninja: Entering ).*\n", "", output))

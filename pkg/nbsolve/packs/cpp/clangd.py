@@ -12,11 +12,11 @@ from threading import Thread
 from typing import IO, Literal
 from urllib.parse import unquote, urlparse
 
-from nbsolve.packs import Edits, Json, Process, ToolError, Trials, UsageError, Verdict
+from nbsolve.packs import Edits, Json, Process, ToolError, Trials, Verdict
 from nbsolve.packs.cpp import diagnostics
 from nbsolve.packs.cpp.builds import BUILD_SECONDS, Build
 from nbsolve.packs.cpp.diagnostics import Diagnostic, Splice
-from nbsolve.packs.cpp.languages import SOURCE
+from nbsolve.packs.cpp.languages import HEADER, SOURCE
 from nbsolve.packs.cpp.project import Project
 from nbsolve.packs.cpp.running import MAX_BYTES, Argv
 from nbsolve.packs.cpp.toolchain import located, toolchain
@@ -53,9 +53,8 @@ class Diagnostics(Project):
             return build.failure
         names = [name for name in self._files(build, trials, edits) if SOURCE.fullmatch(name)]
         if not 0 < len(names) <= MAX_FILES:
-            raise UsageError(
-                f"clangd is for 1 to {MAX_FILES} C++ files, not {len(names)}: name some with files=."
-            )
+            said = f"clangd is for 1 to {MAX_FILES} C++ files, not {len(names)}: name some with files=."
+            return Verdict("could not run", said)
         try:
             found = examined(build, names, trials, edits)
         except ToolError as error:
@@ -76,11 +75,10 @@ class Diagnostics(Project):
         return diagnostics.verdict(faults, trials, edits)
 
     def _files(self, build: Build, trials: Trials, edits: Edits) -> list[str]:
-        """Those named, else those that may change, else those that the targets list."""
-        listed = (name for target in build.targets.values() for name in target.sources)
-        own = set(trials.workspace.files(edits))
-        chosen = self.named or [*trials.workspace.editable, *edits] or listed
-        return [name for name in dict.fromkeys(chosen) if name in own]
+        """Those named, else the headers and the built sources that may change."""
+        built = {name for target in build.targets.values() for name in target.sources}
+        editable = dict.fromkeys([*trials.workspace.editable, *edits])
+        return self.named or [name for name in editable if name in built or HEADER.fullmatch(name)]
 
 
 def examined(build: Build, names: Sequence[str], trials: Trials, edits: Edits) -> list[Diagnostic]:

@@ -12,7 +12,6 @@ from pydantic import Field
 from nbsolve.packs import Edits, Json, Trials, Verdict, trimmed
 from nbsolve.packs.cpp import guards, outcomes, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target
-from nbsolve.packs.cpp.languages import CMAKE
 from nbsolve.packs.cpp.project import Builds
 from nbsolve.packs.cpp.running import Ran
 from nbsolve.packs.cpp.toolchain import toolchain
@@ -50,8 +49,7 @@ class CTest(Builds):
         if objection := next(self._objections(tests, build, trials, edits), None):
             return Verdict("failed", objection)
         if not tests:
-            can_add = edits or any(map(CMAKE.fullmatch, self.task.edit))
-            return Verdict("failed" if can_add else "could not run", "CTest finds no test to run.")
+            return Verdict(build.on_build_files, "CTest finds no test to run.")
         ran = self._execute(build, tests, seconds)
         if ran.timed_out or all(test.outcome == "missing" for test in tests.values()):
             return outcomes.failure(
@@ -112,9 +110,11 @@ class CTest(Builds):
         for name, test in tests.items():
             before = (self._expected or {}).get(name)
             was = before.outcome if before else "missing"
-            if test.outcome == "skipped" and was in ("passed", "failed"):
+            is_cut_short = bool(test.target and build.is_witnessed and not test.returned)
+            left = bool(edits) and was == "missing" and is_cut_short and test.reason.startswith("SKIP_")
+            if test.outcome == "skipped" and (left or was in ("passed", "failed")):
                 test.outcome, test.reason = "failed", "it is now skipped"
-            elif test.outcome == "passed" and test.target and build.is_witnessed and not test.returned:
+            elif test.outcome == "passed" and test.target and is_cut_short:
                 always_did = bool(before and was == "passed" and not before.returned)
                 if not outcomes.may_exit(test.target, trials, edits, always_did):
                     test.outcome, test.reason = "failed", f"it {outcomes.EARLY}"
@@ -123,7 +123,7 @@ class CTest(Builds):
         if failed:
             return _failure(failed, tests, build, trials)
         if not passed:
-            return Verdict("failed" if edits else "could not run", "Every test is skipped or disabled.")
+            return Verdict(build.on_build_files, "Every test is skipped or disabled.")
         edited = {path for test in tests.values() for path in self._edited(test, build, trials, edits)}
         unseen, skipped = sum(not test.returned for test in passed), len(tests) - len(passed)
         weaknesses = (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tpp|txx)", re.IGNORECASE)
+HEADER = re.compile(r".*\.h(h|pp|xx|\+\+)?", re.IGNORECASE)
 CMAKE = re.compile(r"(.*/)?(CMakeLists\.txt|[^/]*\.cmake(\.in)?)")
 
 _CPP_PROSE = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""", re.DOTALL)

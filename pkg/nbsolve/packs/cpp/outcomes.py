@@ -10,7 +10,7 @@ EARLY = "ended with success before its main() had returned"
 def failure(build: Build, trials: Trials, output: str, ending: str) -> Verdict:
     output = build.tidy(output)
     if broken := sanitizers.breakdown(output):
-        return Verdict("could not run", f"The sanitizer does not work on this machine: {broken}")
+        return broken
     if report := sanitizers.report(output, build.tree):
         return Verdict("failed", f"{report}\n{ending}")
     return denial(trials, output) or Verdict("failed", f"{trimmed(output)}\n{ending}".strip())

@@ -43,9 +43,7 @@ class Program(Project):
         """A verdict says why the program did not run well."""
         if build.configured and target not in build.executables:
             known = ", ".join(build.executables) or "none"
-            return Verdict(
-                "failed" if edits else "could not run", f"Name an executable target. There are: {known}."
-            )
+            return Verdict(build.on_build_files, f"Name an executable target. There are: {known}.")
         if build.failure:
             return build.failure
         ran = build.run(target, self._arguments, seconds, self._stdin, cwd=build.tree)

@@ -57,9 +57,16 @@ class Project(Check):
             if not edits:
                 self._before = build.targets if build.configured else {}, build.altered
             verdict = self._dropped(build, edits) or self.judge(build, trials, edits, seconds)
-        edited = [name for name in edits if guards.is_test(name) or CMAKE.fullmatch(name)]
-        weaknesses = [f"{name} was edited, and the check rests on it." for name in edited if verdict.passed]
-        return replace(verdict, weaknesses=(*verdict.weaknesses, *weaknesses))
+        if not verdict.passed:
+            return verdict
+        edited = (name for name in edits if guards.is_test(name) or CMAKE.fullmatch(name))
+        weaknesses = (
+            *verdict.weaknesses,
+            *(f"{name} was edited, and the check rests on it." for name in edited),
+        )
+        return replace(
+            verdict, detail=f"{verdict.detail} (toolchain {toolchain().fingerprint})", weaknesses=weaknesses
+        )
 
     def without(self, tests: Collection[str]) -> Check:
         fresh = copy(self)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from nbsolve.packs import UsageError
+from nbsolve.packs import UsageError, Verdict
 
 Sanitizer = Literal["address", "undefined", "thread", "leak"]
 
@@ -19,7 +19,7 @@ _MAX_LINES = 24
 _START = re.compile(r"^.*(?:(?:ERROR|WARNING): \w+Sanitizer: |:\d+:\d+: runtime error: ).*", re.MULTILINE)
 _BROKEN = re.compile(
     r"LeakSanitizer has encountered a fatal error|FATAL: \w+Sanitizer.*|Shadow memory range interleaves"
-    r"|ASan runtime does not come first"
+    r"|ASan runtime does not come first|cannot (?:find|open) \S*(?:(?:-l|lib)(?:[atl]|ub)san|libclang_rt)\S*"
 )
 _FRAME = re.compile(r"\s*#\d+ (?:0x\w+ in )?(?P<function>.*?) (?P<place>\S+:\d+)(?::\d+)?(?: \(.*\))?")
 _HEADING = re.compile(r".*(?: by (?:main )?thread.*| here:| from:| is located .*|<== Memory access.*)")
@@ -38,9 +38,9 @@ def flags(sanitizers: Collection[Sanitizer]) -> tuple[str, ...]:
     return chosen, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", "-D_GLIBCXX_ASSERTIONS"
 
 
-def breakdown(output: str) -> str:
-    """Why a sanitizer could not work on this machine, if it says so."""
-    return found[0] if (found := _BROKEN.search(output)) else ""
+def breakdown(output: str) -> Verdict | None:
+    found = _BROKEN.search(output)
+    return Verdict("could not run", f"The sanitizer does not work here: {found[0]}") if found else None
 
 
 def reports(output: str) -> bool:

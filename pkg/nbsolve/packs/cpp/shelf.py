@@ -63,12 +63,8 @@ class Shelf:
         with suppress(OSError, ValueError, TypeError, KeyError):  # a cache that cannot be read is empty
             self._load(json.loads(self._index.read_bytes()))
 
-    def take(self, folder: Path, prefix: str) -> Entries:
-        """Keep a copy of what is in a folder."""
-        found = {
-            name: self._entry(path, status).undated for name, path, status in _walk(folder, f"{prefix}/")
-        }
-        return {prefix: FOLDER, **found}
+    def take(self, path: Path) -> Entry:
+        return self._entry(path, path.lstat()).undated
 
     def keep(self, content: bytes) -> Entry:
         blob = self._blobs / hashlib.sha256(content).hexdigest()

@@ -35,7 +35,7 @@ class Toolchain:
         return (*Python.current().runtime, *(folder for each in programs for folder in installation(each)))
 
     def __str__(self) -> str:
-        return f"{'; '.join(self.versions)} (toolchain {self.fingerprint})"
+        return ", ".join(self.versions)
 
 
 def toolchain() -> Toolchain:

@@ -47,7 +47,7 @@ class Workshop:
         """Build, and run the CTest tests whose names match a regular expression, under a sanitizer if you name one."""
         with _explained():
             check = self._like(desk, CTest, tests=tests, **({"sanitize": (sanitize,)} if sanitize else {}))
-            return check.run(desk.trials, desk.edits, _seconds(desk)).detail
+            return _judged(check, desk)
 
     def cpp_run(self, desk: Desk, target: str, args: str = "", stdin: str = "") -> str:
         """Build one executable target, and run it in the project's folder. There is no shell."""
@@ -71,7 +71,7 @@ class Workshop:
         with _explained():
             check = self._like(desk, Diagnostics)
             check.named = [desk.workspace.name(path)]
-            return check.run(desk.trials, desk.edits, _seconds(desk)).detail
+            return _judged(check, desk)
 
     def _like(self, desk: Desk, kind: type[T], **own: Any) -> T:
         visible = next((check for check in self._checks if not check.hidden), None)
@@ -82,6 +82,11 @@ class Workshop:
         )
         settings: dict[str, Any] = {**shared, "task": desk.trials.task, "clean": False, **own}
         return kind(**settings)
+
+
+def _judged(check: Project, desk: Desk) -> str:
+    with check.build(desk.trials, desk.edits) as build:
+        return check.judge(build, desk.trials, desk.edits, _seconds(desk)).detail
 
 
 def _seconds(desk: Desk) -> float:
