@@ -1,3 +1,4 @@
+import os
 import sys
 import textwrap
 from dataclasses import dataclass, field
@@ -5,8 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from e2b_service import Service
 from nbsolve.errors import UsageError
 from nbsolve.sandbox import Policy, Python, Sandbox, detect
+
+LOCAL = ["bubblewrap", "landlock"]
+PODMAN, E2B = (pytest.param(name, marks=pytest.mark.slow) for name in ("podman", "e2b"))
 
 
 @dataclass
@@ -30,7 +35,8 @@ class Box:
 
     def policy(self, runtime=(), **options):
         options.setdefault("read", (self.project,))
-        return Policy(self.private, runtime=(*self.python.runtime, *runtime), **options)
+        python = () if self.sandbox.foreign else self.python.runtime
+        return Policy(self.private, runtime=(*python, *runtime), **options)
 
     def run(self, argv, policy=None, seconds=120, **options):
         return self.sandbox.run(argv, policy or self.policy(), cwd=self.private, seconds=seconds, **options)
@@ -49,8 +55,21 @@ class Box:
 
 
 @pytest.fixture
-def make_box(tmp_path_factory):
+def e2b(monkeypatch):
+    if os.getuid():
+        pytest.skip("The stand-in for E2B needs root")
+    with Service() as service:
+        for name, value in service.environment.items():
+            monkeypatch.setenv(name, value)
+        yield service
+        assert all(machine.killed.wait(60) for machine in service.running)
+
+
+@pytest.fixture
+def make_box(tmp_path_factory, request):
     def make(sandbox):
+        if sandbox == "e2b":
+            request.getfixturevalue("e2b")
         try:
             sandbox = detect(sandbox) if isinstance(sandbox, str) else sandbox
         except UsageError as error:
@@ -60,11 +79,17 @@ def make_box(tmp_path_factory):
     return make
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
+@pytest.fixture(params=[*LOCAL, PODMAN, E2B])
 def box(request, make_box):
     return make_box(request.param)
 
 
-@pytest.fixture(params=["bubblewrap", "landlock", "none"])
+@pytest.fixture(params=[*LOCAL, PODMAN])
+def near_box(request, make_box):
+    """One that has this machine's own files, and not copies."""
+    return make_box(request.param)
+
+
+@pytest.fixture(params=[*LOCAL, PODMAN, E2B, "none"])
 def any_box(request, make_box):
     return make_box(request.param)

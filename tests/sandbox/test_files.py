@@ -73,7 +73,8 @@ def test_hide_covers_read_and_runtime(box):
 @pytest.mark.parametrize("name", [".venv", ".env"])
 def test_an_environment_in_the_project_is_not_scanned(box, name):
     *hidden, key = box.put("project/.netrc", f"project/{name}/pip.conf", f"project/{name}/lib/test.key")
-    assert box.readable([*hidden, key], box.policy(runtime=(box.project / name,))) == [key]
+    shown = [] if box.sandbox.remote else [key]  # what is uploaded is always searched
+    assert box.readable([*hidden, key], box.policy(runtime=(box.project / name,))) == shown
 
 
 @pytest.mark.parametrize("field", ["read", "runtime"])

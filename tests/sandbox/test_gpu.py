@@ -18,6 +18,12 @@ PROBE = """
 """
 
 
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def box(request, make_box):
+    """An engine makes a device's node anew, and a terminal's then leads nowhere."""
+    return make_box(request.param)
+
+
 @pytest.fixture
 def device(box, monkeypatch):
     """A pseudo-terminal of this test's own."""

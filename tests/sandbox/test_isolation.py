@@ -48,8 +48,8 @@ def test_unix_sockets_outside_are_out_of_reach(box, kind):
     assert not reaches(box, socket.AF_UNIX, kind, str(box.outside / "t"), network=True)
 
 
-def test_unix_sockets_in_the_private_folder_work(box):
-    assert reaches(box, socket.AF_UNIX, socket.SOCK_STREAM, str(box.private / "s"))
+def test_unix_sockets_in_the_private_folder_work(near_box):
+    assert reaches(near_box, socket.AF_UNIX, socket.SOCK_STREAM, str(near_box.private / "s"))
 
 
 def test_names_and_certificates_work_with_the_network(box):

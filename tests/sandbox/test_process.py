@@ -1,26 +1,27 @@
 import os
-import select
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from nbsolve.errors import SandboxError, UsageError
 from nbsolve.sandbox import Completed, detect
 
-# A detached grandchild holds a pipe open, so the pipe's end of file proves that it is gone.
-DETACH = (
-    "(setsid bash -c 'exec 3> alive; touch ready; exec sleep 60' &); until [ -e ready ]; do sleep .01; done"
-)
+# A detached grandchild, which is known by its name. Every sandbox's processes can be seen from outside.
+DETACH = """(setsid bash -c 'exec -a "$PWD/stray" bash -c "touch ready; sleep 60; true"' &)
+until [ -e ready ]; do sleep .01; done"""
 
 
 @pytest.fixture
 def tree_ends(any_box):
-    os.mkfifo(any_box.private / "alive")
-    pipe = os.open(any_box.private / "alive", os.O_RDONLY | os.O_NONBLOCK)
-    yield lambda within=0: bool(select.select([pipe], [], [], within)[0]) and os.read(pipe, 1) == b""
-    os.close(pipe)
+    def ends(within=0):
+        every = psutil.process_iter(["cmdline"])
+        strays = [each for each in every if f"{any_box.private}/stray" in (each.info["cmdline"] or ())]
+        return not psutil.wait_procs(strays, within)[1]
+
+    return ends
 
 
 def test_status_and_merged_output(any_box):
@@ -51,7 +52,7 @@ def test_the_tree_ends_with_the_command(any_box, tree_ends):
 
 def test_the_tree_ends_when_tick_raises(any_box, tree_ends):
     def tick():
-        if (any_box.private / "ready").exists():
+        if not tree_ends():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -107,7 +108,7 @@ def test_memory_is_limited_for_the_whole_tree(box, grab):
 
 def test_reserved_mapped_and_forked_memory_is_free(box):
     with (box.project / "big").open("wb") as file:
-        file.truncate(200 << 20)
+        file.truncate(110 << 20)
     source = """
         import mmap, os, sys, time
         reserved = [mmap.mmap(-1, 1 << 30, flags=mmap.MAP_PRIVATE) for _ in range(16)]

@@ -31,14 +31,14 @@ def make_installation(prefix):
 
 
 @pytest.mark.parametrize("symlinks", [True, False])
-def test_a_projects_environment_runs_in_the_sandbox(box, symlinks):
-    site = make_venv(box.project / ".venv", symlinks)
-    touch(site / "installed.py", box.outside / "src/linked.py", box.project / ".env")
-    (site / "linked.pth").write_text(f"# comment\nimport os\n{box.outside}/src\n")
-    python = Python.find(box.project, None)
-    assert python.editable == (box.outside / "src",)
-    policy = Policy(box.private, read=(box.project, *python.editable), runtime=python.runtime)
-    done = box.shell(
+def test_a_projects_environment_runs_in_the_sandbox(near_box, symlinks):
+    site = make_venv(near_box.project / ".venv", symlinks)
+    touch(site / "installed.py", near_box.outside / "src/linked.py", near_box.project / ".env")
+    (site / "linked.pth").write_text(f"# comment\nimport os\n{near_box.outside}/src\n")
+    python = Python.find(near_box.project, None)
+    assert python.editable == (near_box.outside / "src",)
+    policy = Policy(near_box.private, read=(near_box.project, *python.editable), runtime=python.runtime)
+    done = near_box.shell(
         "python -c 'import installed, linked, sqlite3, ssl, sys; print(sys.executable)'", policy=policy
     )
     assert done.output == f"{python.executable}\n"

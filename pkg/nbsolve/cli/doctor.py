@@ -46,7 +46,10 @@ class Finding:
 
 
 def declare(command: str, parser: ArgumentParser) -> None:
-    parser.epilog = "A hosted model is sent one request of a few hundred tokens, and E2B, if it is your sandbox, starts one machine. Nothing is downloaded."
+    parser.epilog = (
+        "A hosted model is sent one request of a few hundred tokens, and a remote sandbox is started once."
+        " Nothing is downloaded."
+    )
     parser.add_argument(
         "--offline",
         action="store_true",

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from nbsolve.errors import SandboxError
@@ -17,9 +16,12 @@ _OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")  # which would not run there
 class Cargo:
     def __init__(self, policy: Policy, key: str) -> None:
         """`key` is the service's own. Raises if the files are too much, before anything has left."""
-        self._view, self._ferry = policy.granted, Ferry()
-        self._private = str(self._view.write)
-        self._rules = {str(path): readable for path, readable in self._view.rules.items()}
+        view, self._ferry = policy.granted, Ferry()
+        self._private = str(view.write)
+        self._rules = {str(path): readable for path, readable in view.rules.items()}
+        # Each by its own name too: nbsolve may lie in a project's environment, which is otherwise left out.
+        granted = (*view.rules, *map(Path.resolve, (*policy.runtime, *policy.read)), view.write)
+        self._roots = [str(path) for path in (*view.links, *filter(view.shows, granted))]
         self._keys = re.compile(b"%b | %b" % (KEYS.encode(), re.escape(os.fsencode(key))))
         self._room = self._places = 0
         self._listing()
@@ -44,9 +46,8 @@ class Cargo:
         self._room -= self._ferry.apply(change, self._room)
 
     def _listing(self) -> Listing:
-        readable = (path for path, shown in self._rules.items() if shown)
         try:
-            return listing(chain(map(str, self._view.links), readable, [self._private]), self._is_sent)
+            return listing(self._roots, self._is_sent)
         except TooMuch as error:
             raise SandboxError(
                 f"The files to upload come to {error}. Use a smaller workspace, or a sandbox on this machine."

@@ -107,8 +107,9 @@ class _Attached:
         self._held, self._closing = held.pop_all(), threading.Lock()
 
     def send(self, data: bytes) -> None:
-        while data and not self._stdin.closed:
-            data = data[self._stdin.write(data) :]
+        with suppress(ValueError):  # it has just been closed
+            while data:
+                data = data[self._stdin.write(data) :]
 
     def __iter__(self) -> Iterator[bytes]:
         with self._stdout:

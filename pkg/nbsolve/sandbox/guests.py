@@ -61,7 +61,7 @@ class GuestProcess(Process):
         self._remarks = b""  # the engine's own words, which say why it has failed
         reading, self._printing = os.pipe()
         os.set_blocking(self._printing, False)
-        self.stdin, self.stdout = cast(IO[bytes], _Input(self)), open(reading, "rb")  # noqa: SIM115
+        self.stdin, self.stdout = cast(IO[bytes], _Input(self)), os.fdopen(reading, "rb")
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             self._send([_modules()])

@@ -1,7 +1,6 @@
 """The Python of an image or template, which can only be learnt by asking it."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,9 +45,7 @@ def examined(python: Python, sandbox: Sandbox, root: Path, live: bool) -> Python
     if live and version != ours:
         raise UsageError(f"This kernel's variables need Python {ours}, and {sandbox.name} has {version}.")
     editable = (found for place, names in modules for found in _counterpart(root, Path(place), names))
-    return Python(
-        Path(executable), (), tuple(dict.fromkeys(editable)), f"{os.path.dirname(executable)}:{path}"
-    )
+    return Python(Path(executable), (), tuple(dict.fromkeys(editable)), f"{Path(executable).parent}:{path}")
 
 
 def _counterpart(root: Path, place: Path, modules: list[str]) -> Iterator[Path]:

@@ -86,4 +86,4 @@ def _queue() -> Iterator[list[_Ticket]]:
 
 def _folder() -> Path:
     """Several machines may share one home folder."""
-    return places.lasting() / f"queue-{VERSION}" / platform.node()
+    return places.home() / f"queue-{VERSION}" / platform.node()

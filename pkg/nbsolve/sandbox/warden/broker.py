@@ -5,8 +5,6 @@ and multiprocessing) and harmful outside it, and seccomp cannot see paths. So se
 Each target is opened once, then checked and used by that descriptor: it cannot be swapped in between.
 """
 
-# pathlib is a slow import.
-# ruff: noqa: PTH101, PTH115, PTH118
 import _socket
 import _thread
 import ctypes
