@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from nbsolve.cli.options import Help, execute, parse
 from nbsolve.cli.outcome import Front, Progress
@@ -25,14 +26,16 @@ def program() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = parse(sys.argv[1:] if argv is None else argv)
+        with redirect_stdout(sys.stderr):  # a pack may print, and JSON must stay JSON
+            arguments = parse(sys.argv[1:] if argv is None else argv)
         front = Front("nbsolve", Progress(sys.stderr))
         if getattr(arguments, "events", False):
             from nbsolve.hosts.jsonl import streamed
 
             outcome = streamed(arguments, front)
         else:
-            outcome = execute(arguments, front)
+            with redirect_stdout(sys.stderr) if arguments.json else nullcontext():
+                outcome = execute(arguments, front)
     except Help as request:
         print(request)
         return 0
@@ -43,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     text = json.dumps(outcome.json, indent=2) if arguments.json else outcome.text
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(text.encode(encoding, "replace").decode(encoding), end="\n" * bool(text))
     if outcome.problem:
         print(f"nbsolve: {outcome.problem}", file=sys.stderr)
     return 0 if outcome.succeeded else 1

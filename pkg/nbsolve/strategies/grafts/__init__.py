@@ -9,7 +9,7 @@ from nbsolve.agent.run import Run
 from nbsolve.errors import ToolError
 from nbsolve.strategies.grafts.cells import into_cell
 from nbsolve.strategies.grafts.definitions import functions_of, into_module
-from nbsolve.strategies.grafts.lines import into_text
+from nbsolve.strategies.grafts.lines import into_functions, into_text
 from nbsolve.strategies.grafts.notebooks import into_notebook
 from nbsolve.syntax import parse
 from nbsolve.task import CELL, Edits
@@ -40,7 +40,7 @@ def readings(run: Run, edits: Edits, reply: str) -> list[Edits]:
     elif target.endswith(".py"):
         texts = into_module(source, blocks, run.task.goal)
     else:
-        texts = [into_text(source, blocks[-1])]
+        texts = [into_functions(target, source, blocks[-1]) or into_text(source, blocks[-1])]
     found = [workspace.edited(edits, target, texts[0])]
     with suppress(ToolError):
         found += [workspace.edited(edits, target, text) for text in texts[1:]]
