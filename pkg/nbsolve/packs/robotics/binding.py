@@ -20,7 +20,7 @@ class Misfit(Exception):
     """The code does not have the interface. The text follows the code's name."""
 
 
-class _Values(np.ndarray):  # type: ignore[type-arg]
+class _Values(np.ndarray):
     """One joint's value, for code that writes `q[0]` and for code that writes `math.sin(q)`."""
 
     def __float__(self) -> float:
@@ -86,7 +86,10 @@ class Inputs(Mapping[str, Any]):
 
     def written(self) -> Any:
         """What code in MuJoCo's own style has left in `data`."""
-        return self._data and (self._data.ctrl if self.role == "controller" else self._data.qpos)
+        if not self._data:
+            return None
+        whole, ours = getattr(self._data, self._opening["written"]), self._opening["order"]
+        return whole[ours] if len(ours) == len(whole) else whole
 
     def _physics(self) -> dict[str, Any]:
         """The code's own copy of the nominal model: nothing done to it reaches the simulator."""

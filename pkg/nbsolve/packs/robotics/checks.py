@@ -16,6 +16,10 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seeds = Annotated[int, Field(ge=0, le=100)]
 
+_SEEDS = 5
+_VARIATIONS = {"mass": 0.15, "damping": 0.3, "decay": 0.15, "noise": 0.001, "delay": 3, "push": 0.15}
+_REMOTE = "The simulator talks to your code through pipes, so it needs a sandbox on this machine."
+_BLIND = "The controller does not ask for the target. If it has one built in, give the same as target=."
 _MAX_TRAJECTORY_BYTES = 20_000_000
 _INCLUDE = re.compile(r"""<(?:include|model)\s[^>]*?\bfile\s*=\s*["']([^"']+)""")
 
@@ -51,6 +55,8 @@ class Simulated(Check):
         self.source = self._spelt(file)
 
     def run(self, trials: Trials, edits: Edits, seconds: float, plotted: bool = True) -> Verdict:
+        if trials.sandbox.remote:
+            return Verdict("could not run", _REMOTE)
         if self.source not in trials.workspace.files(edits) and not (self.task.root / self.source).is_file():
             return Verdict("failed", f"There is no file {self.source}.")
         order = {"role": self.role, "settings": self.settings, "plotted": plotted}
@@ -63,21 +69,17 @@ class Simulated(Check):
             return denial(trials.oracle, reason) or Verdict("failed" if edits else "could not run", reason)
         if "stopped" in report:
             return _stopped(trials, edits, called, report["stopped"])
-        blind = self._is_blind((called.report or {}).get("asked", ())) and not report["passed"]
+        asked = (called.report or {}).get("asked", ())
+        blind = self.role == "controller" and not (report["passed"] or "target" in asked or "error" in asked)
         return Verdict(
             "passed" if report["passed"] else "failed",
-            f"The {self.role} does not ask for the target. If it has one built in, give the same as target=.\n"
-            * blind
-            + report["detail"],
+            f"{_BLIND}\n{report['detail']}" if blind else report["detail"],
             weaknesses=tuple(report.get("weaknesses", ())),
             asserted=True,
             metrics=report["metrics"],
-            artifacts={"table": report["table"]} if "table" in report else {},
+            artifacts=report.get("artifacts", {}),
             plots=report["plots"],
         )
-
-    def _is_blind(self, asked: list[str]) -> bool:
-        return self.role == "controller" and not {"target", "error"} & set(asked)
 
     def _file(self, setting: str, name: str) -> Path:
         if not (path := (self.task.root / Path(name).expanduser()).resolve()).is_file():
@@ -115,17 +117,18 @@ class Track(Simulated):
     # With no seeds, there is one episode on the model as it is.
     seeds: Seeds = 0
     pass_rate: Annotated[float, Field(gt=0, le=1)] = 1
-    mass: Share = 0.15
-    damping: Share = 0.3
-    decay: Share = 0.15
-    noise: Size = 0.001
-    delay: Annotated[int, Field(ge=0, le=1000)] = 3
-    push: Size = 0.15
+    mass: Share | None = None
+    damping: Share | None = None
+    decay: Share | None = None
+    noise: Size | None = None
+    delay: Annotated[int, Field(ge=0, le=1000)] | None = None
+    push: Size | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.seed and not self.seeds:
-            self.seeds = self.settings["seeds"] = 1
+        given = {name: self.settings[name] for name in _VARIATIONS if self.settings[name] is not None}
+        self.seeds = self.seeds or (_SEEDS if given else 1 if self.seed else 0)
+        self.settings |= {**_VARIATIONS, **given, "seeds": self.seeds}
         if self.trajectory:
             if self.target or self.ramp is not None:
                 raise UsageError("Give either trajectory=, or target= and ramp=.")
@@ -147,7 +150,7 @@ class Track(Simulated):
 
 @dataclass(kw_only=True, eq=False)
 class Robust(Track):
-    seeds: Seeds = 5
+    seeds: Seeds = _SEEDS
 
 
 @dataclass(kw_only=True, eq=False)

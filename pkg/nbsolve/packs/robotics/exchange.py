@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,7 +17,7 @@ def exchange(trials: Trials, edits: Edits, seconds: float, code: str, order: Jso
     """The trials of the user's `code`, and of the simulator that carries out `order`."""
     oracle = trials.oracle
     with ThreadPoolExecutor(1) as thread, _pipes(trials.policy.write, oracle.policy.write) as pipes:
-        ours, theirs, holders = pipes
+        ours, theirs, release = pipes
 
         def simulate() -> Trial:
             try:  # the simulator stays, since a model with meshes takes long to compile
@@ -25,32 +25,38 @@ def exchange(trials: Trials, edits: Edits, seconds: float, code: str, order: Jso
                     return oracle.further(seconds + _GRACE_SECONDS, **order, **theirs)
                 return oracle.job(_SIMULATOR, {}, seconds + _GRACE_SECONDS, stay=True, **order, **theirs)
             finally:
-                holders.close()
+                release()
 
         simulating = thread.submit(simulate)
         try:
             called = trials.job(_CALLER, edits, seconds, code=code, **ours)
         finally:
-            holders.close()
+            release()
         return called, simulating.result()
 
 
 @contextmanager
-def _pipes(one: Path, other: Path) -> Iterator[tuple[Json, Json, ExitStack]]:
+def _pipes(one: Path, other: Path) -> Iterator[tuple[Json, Json, Callable[[], None]]]:
     """Each sandbox writes only its own folder, so each pipe has a name in both.
 
-    Until the holders are closed, a side that is ready waits for the other. After that it finds the line dead.
+    Until they are released, a side that is ready waits for the other. After that it finds the line dead.
     """
     down, up = (f".pipe-{secrets.token_hex(8)}" for _ in range(2))
-    with ExitStack() as names, ExitStack() as holders:
+    with ExitStack() as stack:
+        held = []
         for name in (down, up):
             os.mkfifo(other / name, 0o600)
-            names.callback((other / name).unlink, missing_ok=True)
-            holders.enter_context((other / name).open("r+b", buffering=0))
+            stack.callback((other / name).unlink, missing_ok=True)
+            held.append(stack.enter_context((other / name).open("r+b", buffering=0)))
             os.link(other / name, one / name)
-            names.callback((one / name).unlink, missing_ok=True)
+            stack.callback((one / name).unlink, missing_ok=True)
+
+        def release() -> None:
+            for file in held:
+                file.close()
+
         yield (
             {"incoming": str(one / down), "outgoing": str(one / up)},
             {"incoming": str(other / up), "outgoing": str(other / down)},
-            holders,
+            release,
         )

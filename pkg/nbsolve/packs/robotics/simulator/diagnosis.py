@@ -11,7 +11,7 @@ from nbsolve.packs.robotics.simulator.robot import Json
 
 _MAX_EVENTS, _MAX_JOINTS, _MAX_SEEDS, _SAMPLES = 4, 8, 10, 9
 _UNITS = {"final_velocity": "{}/s", "settling_time": "s", "overshoot": "%"}
-_CHATTER_HZ = 25
+_CHATTER_HZ, _CHATTER_SPEED = 4, 0.1
 
 
 def worst_of(episodes: Sequence[Judged]) -> Judged:
@@ -139,7 +139,13 @@ def _hints(judged: Judged) -> Iterator[str]:
         yield "The controller must limit its own output. The actuator's clamp does not count."
     if not robot.motors.all():
         yield "The model's actuators are servos, so a command is a set point. If it is a torque, give drive=torque."
-    wrong = (judged.v - judged.reference.v)[len(judged.v) // 2 :]
-    turns = ((wrong[1:] * wrong[:-1] < 0) & (abs(wrong[1:] - wrong[:-1]) > 0.1)).sum(axis=0)
-    if turns.max() > _CHATTER_HZ * judged.reference.times[-1]:
-        yield f"{robot.names[turns.argmax()]} chatters: its gains are too high for its inertia, the step and the delay."
+    wrong = (judged.v - judged.reference.v)[
+        len(judged.v) // 2 :
+    ]  # two reversals a cycle, in half of the time
+    hertz = np.sum(wrong[1:] * wrong[:-1] < 0, axis=0) / judged.reference.times[-1]
+    hertz *= np.median(abs(wrong), axis=0) > _CHATTER_SPEED
+    if hertz.max() > _CHATTER_HZ:
+        yield (
+            f"{robot.names[hertz.argmax()]} chatters at {hertz.max():.0f} Hz: it lacks damping, "
+            "or its gains are too high for its inertia, the step and the delay."
+        )

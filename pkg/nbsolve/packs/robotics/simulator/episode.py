@@ -123,7 +123,7 @@ def simulate(
                 f"The controller stopped at t={reference.times[step]:.3f} s. {stop}".strip()
             ) from None
         commands[step, robot.controls if len(answer) == sizes[0] else ...] = answer
-        if not np.isfinite(answer).all():
+        if not abs(answer).max() < mujoco.mjMAXVAL:  # MuJoCo would take any more as zero
             return _cut(episode, step, "the command")
         if step >= given.delay:
             np.minimum(np.maximum(commands[step - given.delay], low), high, out=ctrl)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ TITLES = {
     "settling_time": "settling time",
     "overshoot": "overshoot",
 }
-_TAIL = 0.2  # of each target's time
+_TAIL, _END = 0.2, 0.05  # of each target's time. A joint that chatters is at rest for an instant, too
 _ERROR, _OF_TRAVEL, _VELOCITY = 0.05, 0.125, 0.2
 _ROUNDING = 1e-6  # a clamp in single precision is still a clamp
 
@@ -49,6 +51,7 @@ class Judged:
         self.q = episode.states[:, robot.positions]
         self.v = episode.states[:, robot.model.nq + robot.dofs]
         self.error = reference.q - self.q
+        self._tails = _last(reference, _TAIL)
         self.raw = self._raw()
         self.metrics = self._metrics()
         self.events = sorted(self._events(), key=lambda event: event.step)
@@ -61,14 +64,15 @@ class Judged:
         """Each limit gives 100 for no error, 50 at the limit, and less beyond. A safety event gives 0 in all."""
         return 0.0 if self.events else float(100 * np.mean(1 / (1 + self.ratios**2)))
 
-    @property
+    @cached_property
     def strain(self) -> float:
         """For a search to lower: under 1 with every limit met, and still with a slope where gates are broken."""
-        peaks = np.nan_to_num(
-            abs(self.raw[:, self.robot.motors]) / abs(self.robot.torques[self.robot.motors]).max(axis=1)
-        )
+        robot, motors = self.robot, self.robot.motors
+        peaks = np.nan_to_num(abs(self.raw[:, motors]) / abs(robot.torques[motors]).max(axis=1))
         gates = len({event.gate for event in self.events}) + 10 * bool(self.episode.broke)
-        return float(np.linalg.norm(self.ratios, 4) + gates + 2 * max(0, peaks.max(initial=0) - 1))
+        # A joint that swings may end on its target by luck of phase, so the whole tail counts.
+        swinging = _rms((self.v - self.reference.v)[self._tails]) / self.limits["final_velocity"]
+        return float(np.linalg.norm([*self.ratios, swinging], 4) + gates + 2 * (peaks.max(initial=1) - 1))
 
     def _raw(self) -> Array:
         """The torque that each driven joint's command asks for, before any limit, delay or decay."""
@@ -84,19 +88,16 @@ class Judged:
 
     def _metrics(self) -> dict[str, float]:
         reference, worst = self.reference, abs(self.error).max(axis=1)
-        tails = np.concatenate(
-            [self.error[leg][-max(1, int(_TAIL * (leg.stop - leg.start))) :] for leg in reference.legs]
-        )
         ends = [leg.stop - 1 for leg in reference.legs]
         unsettled = [
             np.flatnonzero(worst[leg] > self.limits["final_error"]).max(initial=-1) + 1
             for leg in reference.legs
         ]
         measured: dict[str, Any] = {
-            "rmse": np.sqrt(np.mean(self.error**2)),
-            "tail_rmse": np.sqrt(np.mean(tails**2)),
+            "rmse": _rms(self.error),
+            "tail_rmse": _rms(self.error[self._tails]),
             "final_error": worst[ends].max(),
-            "final_velocity": abs(self.v - reference.v)[ends].max(),
+            "final_velocity": abs(self.v - reference.v)[_last(reference, _END)].max(),
             "settling_time": min(max(unsettled) * reference.times[1], reference.times[-1]),
             "overshoot": max(map(self._overshoot, reference.legs)),
         }
@@ -141,6 +142,17 @@ class Judged:
             step = int(np.isnan(episode.delivered[:, 0]).argmax())
             events.append(Event(step, "non-finite value", f"{episode.broke} is NaN or has blown up"))
         return events
+
+
+def _last(reference: Reference, share: float) -> Array:
+    ends = (
+        np.arange(leg.stop - math.ceil(share * (leg.stop - leg.start)), leg.stop) for leg in reference.legs
+    )
+    return np.concatenate(list(ends))
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _excesses(values: Array, bounds: Array, slack: float) -> list[tuple[int, int, float, float]]:

@@ -16,9 +16,9 @@ from nbsolve.packs.robotics.simulator import Unusable
 
 SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _ON_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
-_MESHES = (".stl", ".obj", ".msh")
 # Exporters write massless links and inertias that no solid has. Fused links would lose their names.
 _LENIENT = {"balanceinertia": "true", "boundmass": "1e-6", "boundinertia": "1e-9", "fusestatic": "false"}
+_LEAST_INERTIA = 1e-9
 
 
 @cache
@@ -95,10 +95,15 @@ def _urdf(path: Path, collisions: bool) -> Any:
     for link in robot.findall("link"):
         for unused in link.findall("visual") + ([] if collisions else link.findall("collision")):
             link.remove(unused)
+        for inertia in link.iter("inertia"):
+            _mend(inertia)
         for mesh in link.iter("mesh"):
             mesh.set("filename", str(_mesh(mesh.get("filename", ""), folder)))
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    for mesh in spec.meshes:
+        if not _is_native(Path(mesh.file)):
+            mesh.uservert, mesh.file = _vertices(mesh.file), ""
 
     # Neighbouring links are drawn to overlap, and their friction would lock the joint between them.
     model = spec.compile()
@@ -120,6 +125,13 @@ def _are_neighbours(model: Any, one: int, other: int) -> bool:
     return bool(joints <= 3)
 
 
+def _mend(inertia: ElementTree.Element) -> None:
+    """Make it positive definite, which that of a token link such as an antenna often is not."""
+    tensor = [[float(inertia.get(f"i{min(a, b)}{max(a, b)}", 0)) for a in "xyz"] for b in "xyz"]
+    if (lack := _LEAST_INERTIA - np.linalg.eigvalsh(tensor)[0]) > 0:
+        inertia.attrib |= {f"i{a}{a}": str(tensor[i][i] + lack) for i, a in enumerate("xyz")}
+
+
 def _child(parent: ElementTree.Element, tag: str) -> ElementTree.Element:
     found = parent.find(tag)
     return ElementTree.SubElement(parent, tag) if found is None else found
@@ -130,7 +142,25 @@ def _mesh(name: str, folder: Path) -> Path:
     parts = Path(unquote(name.rpartition("://")[2])).parts
     ends = (Path(*parts[skip:]) for skip in range(len(parts)))
     for end, above in itertools.product(ends, (folder, *folder.parents)):
-        for suffix in (end.suffix, *_MESHES):  # a COLLADA mesh often has a twin that MuJoCo reads
-            if suffix.lower() in _MESHES and (found := (above / end).with_suffix(suffix)).is_file():
-                return found
-    raise ValueError(f"there is no STL or OBJ file for {name}. Add one, or give collisions=false.")
+        if (above / end).is_file():
+            return above / end
+    raise ValueError(f"the mesh {name} cannot be found. Put it beside the URDF, or give collisions=false.")
+
+
+def _is_native(mesh: Path) -> bool:
+    """MuJoCo reads no COLLADA, and an STL file only if it is binary."""
+    if mesh.suffix.lower() != ".stl":
+        return mesh.suffix.lower() in (".obj", ".msh")
+    content = mesh.read_bytes()
+    return len(content) == 84 + 50 * int.from_bytes(content[80:84], "little")
+
+
+def _vertices(path: str) -> Any:
+    """All that a collision needs, since MuJoCo takes a mesh's convex hull."""
+    import trimesh
+
+    try:
+        scene: Any = trimesh.load_scene(path)
+        return (scene.convert_units("meters") if scene.units else scene).to_mesh().vertices.ravel()
+    except Exception as error:
+        raise ValueError(f"the mesh {Path(path).name} cannot be read: {error!r}") from None

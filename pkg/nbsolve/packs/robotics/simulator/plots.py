@@ -32,7 +32,8 @@ def title_of(judged: Judged) -> str:
 
 def tracking(judged: Judged) -> Json:
     """Position, error and torque on one time axis. A click on a joint in the legend hides all its lines."""
-    robot, times, data = judged.robot, judged.reference.times, []
+    robot, times = judged.robot, judged.reference.times
+    data: list[Json] = []
     for place in np.argsort(-np.mean(judged.error**2, axis=0))[: len(COLOURS)].tolist():
         name = escape(robot.names[place], quote=False)
         lines = [("y", "", judged.q[:, place]), ("y", "target", judged.reference.q[:, place])]

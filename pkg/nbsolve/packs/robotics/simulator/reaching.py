@@ -53,7 +53,7 @@ def reach(wire: Wire, settings: Json, plotted: bool) -> Json:
             raise Stopped(f"The solver stopped at {asked}. {stop}".strip()) from None
         q = answer if len(answer) == len(low) else answer[robot.positions]
         reached, turned = pose(np.nan_to_num(q, posinf=0, neginf=0))
-        miss = [np.linalg.norm(reached - position), 2 * np.arccos(min(1, abs(turned @ quaternion)))]
+        miss = [np.linalg.norm(reached - position), 2 * np.arccos(min(1, abs(float(turned @ quaternion))))]
         misses.append(miss := np.where(list(judged.values()), miss, 0).tolist())
         if fault := _fault(robot, q, miss, settings):
             faults.append(f"For {asked} it returned {_text(q)}: {fault}.")

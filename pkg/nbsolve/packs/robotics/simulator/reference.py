@@ -83,24 +83,27 @@ def _through(start: Array, goals: list[Array], times: Array, ramp: float) -> Ref
 def _swings(robot: Robot, contacts: Contacts) -> list[Array]:
     """Every driven joint goes one way and then the other, as far as keeps well clear of limits and obstacles."""
     start, data = robot.qpos[robot.positions], robot.at_start(robot.model)
-    reach = np.where(robot.slides, _SWING_M, _SWING_RAD)
+    # Each by another amount, or a controller that mixed the joints up would pass.
+    reach = np.where(robot.slides, _SWING_M, _SWING_RAD) * np.resize([1, 0.6, 0.8], len(start))
     if robot.driven:
         reach *= np.isin(np.arange(len(start)), robot.driven)
 
-    def is_clear(swing: Array) -> bool:
-        for share in np.linspace(0, 1 / _OF_ROOM, 12):
-            data.qpos = robot.place(start + share * swing)
+    def is_clear(origin: Array, swing: Array) -> bool:
+        for offset in (*np.linspace(origin, swing, 10), *np.linspace(swing, swing / _OF_ROOM, 4)):
+            data.qpos = robot.place(start + offset)
             mujoco.mj_kinematics(robot.model, data)
             mujoco.mj_collision(robot.model, data)
             if contacts.collisions(data):
                 return False
         return True
 
-    swings = []
+    swings, origin = [], np.zeros(len(start))
     for side, sign in ((1, 1), (0, -1)):
-        swing = sign * np.minimum(reach, _OF_ROOM * abs(robot.ranges[:, side] - start))
-        tries = (swing * scale for scale in (1, 0.5, 0.25))
-        swings.append(next(filter(is_clear, tries), 0 * swing))
+        swing, whole = 0 * origin, sign * np.minimum(reach, _OF_ROOM * abs(robot.ranges[:, side] - start))
+        for alone in np.diag(whole):
+            tries = (swing + alone * scale for scale in (1, 0.5, 0.25))
+            swing = next((each for each in tries if is_clear(origin, each)), swing)
+        swings.append(origin := swing)
     if not np.any(swings):
         raise Unusable("Every default motion runs into something. Give target= or trajectory=.")
     return [start + swing for swing in sorted(swings, key=lambda swing: not swing.any())]
@@ -148,11 +151,11 @@ def _table(path: str, text: str) -> Array:
 
 def _splined(knots: Array, values: Array, times: Array) -> Array:
     """Cubic Hermite, so that the velocity does not jump at a row. Where a joint rests or turns, it is flat."""
-    slopes = np.gradient(values, knots, axis=0)
-    rises = np.diff(values, axis=0)
-    slopes[1:-1] *= rises[:-1] * rises[1:] > 0
+    slopes = np.gradient(values, knots, axis=0, edge_order=2 if len(knots) > 2 else 1)
+    rises = np.pad(np.diff(values, axis=0), [(1, 1), (0, 0)], "edge")
+    slopes *= (slopes * rises[:-1] > 0) & (slopes * rises[1:] > 0)
     row = np.clip(np.searchsorted(knots, times) - 1, 0, len(knots) - 2)
     width = np.diff(knots)[row, None]
     s = np.minimum((times - knots[row])[:, None] / width, 1)
     bend = width * s * (1 - s) * ((1 - s) * slopes[row] - s * slopes[row + 1])
-    return np.asarray(values[row] + s * s * (3 - 2 * s) * rises[row] + bend)
+    return np.asarray(values[row] + s * s * (3 - 2 * s) * rises[row + 1] + bend)

@@ -35,6 +35,9 @@ def _bounds(limited: Array, ranges: Array) -> Array:
 
 
 class Robot:
+    qpos: Array  # at the start
+    ctrl: Array
+
     def __init__(self, loading: Json, joints: Sequence[str], start: str) -> None:
         self.loading, self.model = loading, load(**loading)
         model, actuators = self.model, actuators_by_joint(self.model)
@@ -125,6 +128,8 @@ class Robot:
         """What the user's code is told before its first question."""
         known = {"n": len(self.joints), "names": self.names, "ranges": self.ranges.tolist()}
         start = {"loading": self.loading, "qpos": self.qpos.tolist(), "ctrl": self.ctrl.tolist()}
+        written, order = ("ctrl", self.controls) if role == "controller" else ("qpos", self.positions)
+        start |= {"written": written, "order": order.tolist()}
         places = {name: np.asarray(each).tolist() for name, each in layout.items()}
         return {"role": role, "seed": seed, "layout": places, "constants": known | constants, **start}
 
@@ -139,8 +144,8 @@ class Robot:
         model = self.model
         keys = {self.name("key", index): index for index in range(model.nkey)}
         self._key = keys.get(start, keys.get("home", 0 if keys else None))
-        self.qpos: Array = (model.qpos0 if self._key is None else model.key_qpos[self._key]).copy()
-        self.ctrl: Array = np.zeros(model.nu) if self._key is None else model.key_ctrl[self._key].copy()
+        self.qpos = (model.qpos0 if self._key is None else model.key_qpos[self._key]).copy()
+        self.ctrl = np.zeros(model.nu) if self._key is None else model.key_ctrl[self._key].copy()
         pose = self.qpos[self.positions]
         if start and start not in keys:
             if start[0].isalpha():

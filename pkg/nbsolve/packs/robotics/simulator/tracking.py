@@ -46,12 +46,14 @@ def track(wire: Wire, settings: Json, plotted: bool) -> Json:
 
     metrics, worst = diagnosis.summary(episodes), diagnosis.worst_of(episodes)
     passed = not metrics["safety_events"] and metrics["pass_rate"] >= settings["pass_rate"] - 1e-9
+    driving = robot.motors & (robot.gains != 0)  # the inertia is in the command's units, as a gain is
+    inertias = robot.model.dof_M0[robot.dofs[robot.driven]][driving] / abs(robot.gains[driving])
     figures = [plots.tracking(worst), motion(worst)] if plotted else []
     return {
         "passed": passed,
         "detail": diagnosis.words(episodes, passed),
         "metrics": metrics,
-        "table": diagnosis.table(episodes),
+        "artifacts": {"table": diagnosis.table(episodes), "inertias": inertias.tolist()},
         "plots": figures + ([plots.seeds(episodes)] if plotted and len(episodes) > 1 else []),
         "weaknesses": _gaps(robot, contacts, settings),
     }

@@ -1,0 +1,6 @@
+class PD:
+    def __init__(self, kp=60.0, kd=5.0):
+        self.kp, self.kd = kp, kd
+
+    def __call__(self, q, v, target):
+        return self.kp * (target - q) - self.kd * v
