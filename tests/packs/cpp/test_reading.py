@@ -7,6 +7,7 @@ import pytest
 from nbsolve.packs.cpp.diagnostics import Splice, parsed
 from nbsolve.packs.cpp.languages import commands, uncommented
 from nbsolve.packs.cpp.outputs import difference
+from nbsolve.packs.cpp.sanitizers import report
 from nbsolve.strategies.grafts.lines import into_functions
 
 GCC = """\
@@ -33,6 +34,21 @@ def test_a_compilers_output():
         ("tests/t.cpp", "undefined reference to `ns::f(int)'"),
         ("", "undefined reference to `g()'"),
         ("", "undefined symbol: h()"),
+    ]
+
+
+def test_a_sanitizers_report_keeps_only_the_projects_frames(tmp_path):
+    (tmp_path / "a.cpp").touch()
+    output = """==2==ERROR: AddressSanitizer: heap-use-after-free on address 0x7b47f25e0010 at pc 0x5633a36d812e
+READ of size 4 at 0x7b47f25e0010 thread T0
+    #0 0x5633a36d812d in f(int, char) a.cpp:1:42
+    #1 0x7f27f3365304 in __libc_start_main csu/libc-start.c:360
+SUMMARY: AddressSanitizer
+"""
+    assert report(output, tmp_path).splitlines() == [
+        "ERROR: AddressSanitizer: heap-use-after-free",
+        "READ of size 4 thread T0",
+        "    a.cpp:1 in f(int, char)",
     ]
 
 

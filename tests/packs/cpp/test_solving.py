@@ -24,17 +24,19 @@ def solved(root, replies, **options):
 
 
 def test_the_compilers_own_fixes_need_no_model(project):
-    text = '#include "gears.hpp"\n\nint geared(int turns) {\n\treturn /* ½ */ turns * kRatoi\n}\n'
+    text = '#include "gears.hpp"\n\nint geared(int turns) {\n\tint n\n\tn = /* ½ */ kRatoi;\n\treturn turns * n;\n}\n'
     source = text.replace("\n", "\r\n").encode("utf-8-sig")
     root = project(GEARS | {"src/gears.cpp": source})
     result = nbsolve.solve(workspace=root, edit="src", check="cpp:ctest")
     assert (result.status, result.origin, result.calls) == ("verified", "quickfix", 0)
     result.apply()
-    assert (root / "src/gears.cpp").read_bytes() == source.replace(b"kRatoi", b"kRatio;")
+    assert (root / "src/gears.cpp").read_bytes() == source.replace(b"kRatoi", b"kRatio").replace(
+        b"int n", b"int n;"
+    )
 
 
 def test_a_fenced_block_is_a_candidate_for_the_one_file(project):
-    function = "int geared(int turns) { return turns * kRatio; }"
+    function = "int geared(int turns) {\n  const int output = turns * kRatio;\n  return output;\n}"
     result, requests = solved(project(GEARS), [f"```cpp\n{function}\n```"], edit="src/gears.cpp", max_calls=1)
     assert result.status == "verified" and "-#include" not in result.diff
     assert "Assertion `geared(4) == 12' failed" in requests[0]["messages"][-1]["content"]
@@ -72,9 +74,11 @@ def test_routing(project, goal, edit, is_routed):
 
 @pytest.mark.slow
 def test_the_suite_is_calibrated():
-    found = nbsolve.bench("cpp", calibrate=True)
+    """The other tasks are in numerics/, whose tests share one build of their dependencies."""
+    kinds = ("build", "link", "ctest", "sanitize", "equivalent")
+    found = nbsolve.bench("cpp", calibrate=True, task=[f"{kind}-*" for kind in kinds])
     assert found.holds, found
-    assert len(found.to_dict()["tasks"]) >= 17
+    assert len(found.tasks) == 7
 
 
 @pytest.mark.slow

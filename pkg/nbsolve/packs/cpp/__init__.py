@@ -8,8 +8,8 @@ if TYPE_CHECKING:
 
 def register(api: "Pack") -> None:
     from nbsolve.packs.cpp import numerics
-    from nbsolve.packs.cpp.clangd import Diagnostics
     from nbsolve.packs.cpp.ctest import CTest, Sanitize
+    from nbsolve.packs.cpp.linting import Diagnostics
     from nbsolve.packs.cpp.programs import Equivalent, Runs
     from nbsolve.packs.cpp.project import Builds
     from nbsolve.packs.cpp.tools import Workshop

@@ -1,27 +1,24 @@
-"""`cpp:diagnostics`: what clangd says of some files, with the build's own flags."""
+"""What clangd says of some files, with the build's own flags."""
 
 import json
 import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import IO, Literal
+from typing import IO
 from urllib.parse import unquote, urlparse
 
-from nbsolve.packs import Edits, Json, Process, ToolError, Trials, Verdict
+from nbsolve.packs import Edits, Json, Process, ToolError, Trials, UsageError, Verdict
 from nbsolve.packs.cpp import diagnostics
 from nbsolve.packs.cpp.builds import BUILD_SECONDS, Build
 from nbsolve.packs.cpp.diagnostics import Diagnostic, Splice
-from nbsolve.packs.cpp.languages import HEADER, SOURCE
-from nbsolve.packs.cpp.project import Project
 from nbsolve.packs.cpp.running import MAX_BYTES, Argv
 from nbsolve.packs.cpp.toolchain import located, toolchain
 
-MAX_FILES = 200
 _SEVERITIES = {1: "error", 2: "warning"}
 # A project's .clangd could hide any diagnostic.
 _OPTIONS = ("--log=error", "--enable-config=false", "--background-index=false", "--clang-tidy=false")
@@ -34,51 +31,16 @@ _CAPABILITIES = {
 _NOT_FAULTS = re.compile(r"drv_.*|-Wunknown-warning-option|(unused|missing)-includes")
 
 
-@dataclass(kw_only=True, eq=False)
-class Diagnostics(Project):
-    files: tuple[str, ...] = ()
-    level: Literal["error", "warning"] = "warning"
-    only: Literal["all", "new"] = "all"
-    ignore: tuple[str, ...] = ()
-    _known: set[str] | None = field(default=None, init=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        located("clangd")
-        self.named = self.matching(self.files)
-        self.preserves = self.only == "new"
-
-    def judge(self, build: Build, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        if build.failure and not build.configured:
-            return build.failure
-        names = [name for name in self._files(build, trials, edits) if SOURCE.fullmatch(name)]
-        if not 0 < len(names) <= MAX_FILES:
-            said = f"clangd is for 1 to {MAX_FILES} C++ files, not {len(names)}: name some with files=."
-            return Verdict("could not run", said)
-        try:
-            found = examined(build, names, trials, edits)
-        except ToolError as error:
-            return Verdict("could not run", str(error))
-        if self.only == "new" and not edits:
-            self._known = {each.id for each in found}
-        allowed = {*self.ignore, *(self._known or ())}
-        faults = [
-            each
-            for each in found
-            if each.severity in ("error", self.level) and allowed.isdisjoint((each.id, each.code))
-        ]
-        if not faults:
-            detail = (
-                f"clangd finds {'nothing new' if self.preserves else 'nothing'} in {len(names)} of the files"
-            )
-            return Verdict("passed", detail, ("Nothing was run.",))
-        return diagnostics.verdict(faults, trials, edits)
-
-    def _files(self, build: Build, trials: Trials, edits: Edits) -> list[str]:
-        """Those named, else the headers and the built sources that may change."""
-        built = {name for target in build.targets.values() for name in target.sources}
-        editable = dict.fromkeys([*trials.workspace.editable, *edits])
-        return self.named or [name for name in editable if name in built or HEADER.fullmatch(name)]
+def with_fixes(failure: Verdict, build: Build, trials: Trials, edits: Edits) -> Verdict:
+    """Clang recovers better than GCC, and so often has a fix where the build's compiler had none."""
+    first = next((each for each in build.diagnostics if each.severity == "error"), None)
+    if first and first.column and not first.fixes and first.path in {*trials.workspace.editable, *edits}:
+        with suppress(ToolError, UsageError):  # the fixes are only an extra
+            errors = [
+                each for each in examined(build, [first.path], trials, edits) if each.severity == "error"
+            ]
+            return replace(failure, fixes=diagnostics.fixes(errors, trials, edits) or failure.fixes)
+    return failure
 
 
 def examined(build: Build, names: Sequence[str], trials: Trials, edits: Edits) -> list[Diagnostic]:

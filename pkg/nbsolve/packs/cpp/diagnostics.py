@@ -111,16 +111,16 @@ def verdict(faults: Sequence[Diagnostic], trials: Trials, edits: Edits) -> Verdi
     columns = ("id", "path", "line", "severity", "message")
     rows = [[str(getattr(each, column))[:_MAX_LINE] for column in columns] for each in faults[:_MAX_ROWS]]
     table = {"columns": columns, "rows": rows, "length": len(faults)}
-    return Verdict("failed", listing(faults), fixes=_fixes(faults, trials, edits), artifacts={"table": table})
+    return Verdict("failed", listing(faults), fixes=fixes(faults, trials, edits), artifacts={"table": table})
 
 
-def _fixes(diagnostics: Sequence[Diagnostic], trials: Trials, edits: Edits) -> tuple[Candidate, ...]:
+def fixes(diagnostics: Sequence[Diagnostic], trials: Trials, edits: Edits) -> tuple[Candidate, ...]:
     """The fixes for the first that has any, since the later ones may only follow from it."""
     for each in diagnostics:
         found = []
         for fix in each.fixes:
             with suppress(ToolError, IndexError, UnicodeError):
-                note = f"The compiler's fix for {each.path}:{each.line}, {each.message[:80]}"
+                note = f"The compiler's fix at {each.path}:{each.line}"
                 found.append(Candidate(_spliced(trials, edits, fix), "quickfix", note))
         if found:
             return tuple(found)

@@ -1,14 +1,17 @@
 """Judges how a program ended, whether CTest or a check ran it."""
 
+import re
+
 from nbsolve.packs import Edits, Trials, Verdict, denial, trimmed
 from nbsolve.packs.cpp import guards, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target
 
+_PASSING = re.compile(r"^(?:\[ RUN +\] .*\n\[ +OK \]|\[-{10}\]) .*\n+", re.MULTILINE)  # GoogleTest's
 EARLY = "ended with success before its main() had returned"
 
 
 def failure(build: Build, trials: Trials, output: str, ending: str) -> Verdict:
-    output = build.tidy(output)
+    output = _PASSING.sub("", build.tidy(output))
     if broken := sanitizers.breakdown(output):
         return broken
     if report := sanitizers.report(output, build.tree):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nbsolve.packs import Check, Edits, Task, Trials, UsageError, Verdict
-from nbsolve.packs.cpp import guards, sanitizers
+from nbsolve.packs.cpp import clangd, guards, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target, built
 from nbsolve.packs.cpp.languages import CMAKE
 from nbsolve.packs.cpp.recipe import Recipe, program
@@ -57,6 +57,8 @@ class Project(Check):
             if not edits:
                 self._before = build.targets if build.configured else {}, build.altered
             verdict = self._dropped(build, edits) or self.judge(build, trials, edits, seconds)
+            if verdict is build.failure:
+                return clangd.with_fixes(verdict, build, trials, edits)
         if not verdict.passed:
             return verdict
         edited = (name for name in edits if guards.is_test(name) or CMAKE.fullmatch(name))

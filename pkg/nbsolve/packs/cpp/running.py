@@ -71,6 +71,7 @@ class Runner:
         policy = trials.policy if has_project else replace(trials.policy, read=(), runtime=(), network=False)
         self._policy = replace(policy, write=work, runtime=(*policy.runtime, *tools.runtime, *read))
         self._env = {"CC": str(tools.cc), "CXX": str(tools.cxx), **sanitizers.ENVIRONMENT}
+        self._env["TEST_TMPDIR"] = str(work / ".tmp")  # without it, GoogleTest uses /tmp, which is read-only
 
     def start(self, argv: Argv, cwd: Path) -> Process:
         return self._trials.sandbox.start(argv, self._policy, cwd=cwd, env=self._env)

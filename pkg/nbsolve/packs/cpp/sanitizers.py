@@ -10,21 +10,28 @@ from nbsolve.packs import UsageError, Verdict
 
 Sanitizer = Literal["address", "undefined", "thread", "leak"]
 
-ENVIRONMENT = {
-    "ASAN_OPTIONS": "handle_abort=1:detect_stack_use_after_return=1:check_initialization_order=1",
-    "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": "halt_on_error=1",
+_OPTIONS = {
+    "ASAN": "handle_abort=1:detect_stack_use_after_return=1:check_initialization_order=1",
+    "UBSAN": "print_stacktrace=1",
+    "TSAN": "halt_on_error=1",
+    "LSAN": "",
 }
+# Clang's reports have no lines without llvm-symbolizer, unless they may use addr2line.
+ENVIRONMENT = {f"{name}_OPTIONS": f"allow_addr2line=1:{options}" for name, options in _OPTIONS.items()}
 _MAX_LINES = 24
 _START = re.compile(r"^.*(?:(?:ERROR|WARNING): \w+Sanitizer: |:\d+:\d+: runtime error: ).*", re.MULTILINE)
 _BROKEN = re.compile(
     r"LeakSanitizer has encountered a fatal error|FATAL: \w+Sanitizer.*|Shadow memory range interleaves"
     r"|ASan runtime does not come first|cannot (?:find|open) \S*(?:(?:-l|lib)(?:[atl]|ub)san|libclang_rt)\S*"
 )
-_FRAME = re.compile(r"\s*#\d+ (?:0x\w+ in )?(?P<function>.*?) (?P<place>\S+:\d+)(?::\d+)?(?: \(.*\))?")
-_HEADING = re.compile(r".*(?: by (?:main )?thread.*| here:| from:| is located .*|<== Memory access.*)")
+_FRAME = re.compile(
+    r"\s*#\d+ (?:0x\w+ in )?(?P<function>.*?) (?P<path>[^\s:]+):(?P<line>\d+)(?::\d+)?(?: \(.*\))?"
+)
+_HEADING = re.compile(
+    r".*(?: by (?:main )?thread.*|of size \d+ at.*| here:| from:| is located .*|<== Memory access.*)"
+)
 _INCIDENTAL = re.compile(
-    r"==\d+==| \(pc 0x.*\)|(?: (?:on|at)(?: address| pc)?| bp| sp)? ?0x[0-9a-f]{6,}| \(pid=\d+\)"
+    r"==\d+==| \[0x\w+,0x\w+\)| \(pc 0x.*\)|(?: (?:on|at)(?: address| pc)?| bp| sp)? ?0x[0-9a-f]{6,}| \(pid=\d+\)"
 )
 
 
@@ -54,9 +61,9 @@ def report(output: str, tree: Path) -> str:
     lines = [*output[: start.start()].strip("=\n ").splitlines()[-3:], start[0]]
     for line in output[start.end() :].partition("\nSUMMARY:")[0].splitlines():
         if frame := _FRAME.fullmatch(line):
-            path = frame["place"].rpartition(":")[0]
+            path = frame["path"]
             if not path.startswith(("/", "../")) and os.path.isfile(tree / path):  # noqa: PTH113 (it may be too long)
-                lines.append(f"    {frame['place']} in {frame['function'][:120]}")
+                lines.append(f"    {path}:{frame['line']} in {frame['function'][:120]}")
         elif _HEADING.fullmatch(line):
-            lines.append(line.strip())
+            lines.append(re.sub(r"^(Address )?0x\w+ is", "It is", line.strip()))
     return _INCIDENTAL.sub("", "\n".join(line[:300] for line in lines[:_MAX_LINES]))

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from nbsolve.packs import Desk, ToolError, UsageError, trimmed
 from nbsolve.packs.cpp import diagnostics, outcomes
 from nbsolve.packs.cpp.builds import built
-from nbsolve.packs.cpp.clangd import Diagnostics
 from nbsolve.packs.cpp.ctest import CTest
+from nbsolve.packs.cpp.linting import Diagnostics
 from nbsolve.packs.cpp.project import Project
 from nbsolve.packs.cpp.sanitizers import Sanitizer
 from nbsolve.packs.cpp.toolchain import toolchain
