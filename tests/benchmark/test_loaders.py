@@ -72,7 +72,7 @@ def test_quixbugs_keeps_every_other_case_back(project):
 
 @pytest.mark.slow
 def test_cells_are_judged_after_the_half_that_ran(tmp_path):
-    failing = {"setup": "seen = []", "cell": "seen.append(1)\nsize = len(sen)", "expect": "size == 1"}
+    failing = {"setup": "values = []", "cell": "values.append(1)\nsize = len(valeus)", "expect": "size == 1"}
     wanted = {"goal": "print the count", "setup": "count = 4", "expect": "printed == '4\\n'"}
     file = lines(tmp_path, {"id": "failing", **failing, "reference": "size = 1"}, {"id": "wanted", **wanted})
     with ScriptedModel([fenced("print(count + 1)\n")]) as server:
