@@ -122,7 +122,10 @@ export class Sessions {
   }
 
   private publish(more: boolean): void {
-    this.listing.set({ rows: [...this.rows.values()].sort((a, b) => b.started - a.started), more });
+    // Newest first, with each task's roles after it.
+    const begun = (row: Row) => (this.rows.get((row.role && row.parent) ?? '') ?? row).started;
+    const rows = [...this.rows.values()].sort((a, b) => begun(b) - begun(a) || a.started - b.started);
+    this.listing.set({ rows, more });
   }
 }
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import nbsolve
-from hosted import DRAWN, install
+from hosted import DRAWN, ONE, TWO, install, writes
 from jupyter import eventually
 from lab import Lab, chromium, lab_server, write_notebook
 from nbsolve.store import Store
@@ -405,6 +405,20 @@ def test_a_checks_plot_is_drawn(lab):
     lab.command("nbsolve:new-task")
     lab.panel.get_by_role("option").filter(has_text="draw it").click()
     expect(lab.panel.locator(".nbs-plot .gtitle")).to_have_text("wide")
+
+
+def test_a_role_is_listed_under_its_task(lab):
+    (folder := lab.server.root / "reviewed").mkdir()
+    install(folder, ONE)
+    with ScriptedModel([writes("value = 22\n"), "Done.", "APPROVE"]) as model:
+        line = f'have it reviewed --check "{TWO}" --role reviewer --base-url {model.url}'
+        wish = {"folder": folder.name, "line": line, "model": "openai-compatible:any"}
+        lab.server.finished(lab.server.post("tasks", command="solve", **wish)["view"])
+    lab.command("nbsolve:new-task")
+    rows = lab.panel.get_by_role("listbox", name="Sessions").get_by_role("option")
+    expect(rows.nth(0)).to_contain_text("have it reviewed")
+    rows.nth(1).filter(has_text="↳ reviewer").click()
+    expect(lab.button("Rename")).to_be_disabled()
 
 
 def test_a_failure_far_down_a_reopened_notebook_has_its_button(lab, path):

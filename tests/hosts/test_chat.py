@@ -52,7 +52,8 @@ def chat(root, *options):
 def test_a_repair_is_shown_applied_and_undone_and_commands_complete(project, home):
     install(home, NOISY)
     root = project(TYPO)
-    with chat(root, "--check", AREA) as terminal:
+    with chat(root, "--check", AREA, "--base-url", "http://127.0.0.1:9/v1") as terminal:
+        terminal.says("/model none", "model       none")
         terminal.says("/apply", "no session at hand")
         terminal.says("mend it, it's broken", "Verified", f"{GREEN}+    return width * height", "`/apply ")
         terminal.says("/apply", "`/undo ")
@@ -68,6 +69,7 @@ def test_a_repair_is_shown_applied_and_undone_and_commands_complete(project, hom
         terminal.child.sendintr()
         terminal.says("/tidy the area", "Verified")
     assert [each.goal for each in nbsolve.sessions()] == ["Tidy up the area, please.", "mend it, it's broken"]
+    assert not any(each.state.arguments.get("base_url") for each in nbsolve.sessions())
 
 
 def test_a_task_is_steered_approved_and_revised(project):
@@ -93,8 +95,6 @@ def test_a_task_is_steered_approved_and_revised(project):
         terminal.says("and make other 2", f"{GREEN}+other = 2", "Verified", "revise>")
         terminal.says("where is the value?", "It is in a.py:1.")
         terminal.says("/apply", "Applied")
-        terminal.says("/model none", "model       none")
-        assert "base_url" not in terminal.says("/new", "task>")
     assert (root / "b.py").read_text() == "other = 2\n" and "22" in (root / "a.py").read_text()
     assert [(each.status, each.version) for each in nbsolve.sessions()] == [("answered", 1), ("verified", 2)]
 

@@ -1,6 +1,7 @@
 """The official MCP client drives `nbsolve mcp`."""
 
 import asyncio
+import json
 import os
 import subprocess
 
@@ -136,6 +137,28 @@ def test_a_client_stays_in_the_workspace_and_has_no_say_over_the_model_or_sandbo
         served(root, talk, *options, "--check", "false", mode="legacy")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("end", [lambda server: server.stdin.close(), subprocess.Popen.terminate])
+def test_a_task_is_cancelled_when_its_client_goes(project, end):
+    greeting = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "a", "version": "1"},
+    }
+    with subprocess.Popen([*NBSOLVE, "mcp"], cwd=project(ONE), stdin=subprocess.PIPE, text=True) as server:
+        for message in (
+            {"id": 1, "method": "initialize", "params": greeting},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/call", "params": {"name": "solve", "arguments": {"check": [ENDLESS]}}},
+        ):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+        eventually(lambda: nbsolve.sessions(status="running"))
+        end(server)
+        server.wait(60)
+    assert [each.status for each in nbsolve.sessions()] == ["cancelled"]
+
+
+@pytest.mark.slow
 def test_a_read_only_server_only_reads_and_answers(project):
     async def talk(client):
         assert all(tool.annotations.read_only_hint for tool in (await client.list_tools()).tools)

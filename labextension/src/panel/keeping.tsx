@@ -40,11 +40,13 @@ export function Keeping({ view }: { view: View }) {
   const running = view.status === 'running';
   return (
     <div className="nbs-buttons">
-      <Button run={rename}>Rename</Button>
+      <Button disabled={!!view.role} run={rename}>
+        Rename
+      </Button>
       <Button title="Download it as one HTML page, with secrets hidden" run={download}>
         Export
       </Button>
-      <Button disabled={running || view.applied} run={fork}>
+      <Button disabled={running || view.applied || !!view.role} run={fork}>
         Fork
       </Button>
       <Button disabled={running} run={remove}>

@@ -39,12 +39,16 @@ export function SessionList() {
         </p>
       )}
       {more && (
-        <Button look="quiet" run={() => sessions.list(rows.at(-1)?.session)}>
+        <Button look="quiet" run={() => sessions.list(oldest(rows).session)}>
           Load older sessions
         </Button>
       )}
     </>
   );
+}
+
+function oldest(rows: Row[]): Row {
+  return rows.reduce((found, row) => (row.started < found.started ? row : found));
 }
 
 function SessionRow({ row }: { row: Row }) {
@@ -53,7 +57,7 @@ function SessionRow({ row }: { row: Row }) {
     <>
       <span className="nbs-dot" data-tone={toneOf(row)} />
       <span className="nbs-line" title={row.title}>
-        {row.title}
+        {row.role ? `↳ ${row.role}: ${row.title}` : row.title}
       </span>
       <span className="nbs-faint">{Time.formatHuman(new Date(1000 * row.started), 'narrow')}</span>
       <span className="nbs-line nbs-faint">

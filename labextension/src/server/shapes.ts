@@ -14,6 +14,8 @@ export interface Row {
   tone: Tone;
   title: string;
   started: number;
+  role: string | null;
+  parent: string | null;
   applied: boolean;
   workspace: string;
   notebook: string | null;

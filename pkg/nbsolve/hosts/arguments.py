@@ -54,8 +54,8 @@ def entered(arguments: Namespace) -> dict[str, Any]:
 
 def over(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A model of another provider inherits no address, or its key would go there."""
-    providers = {each["model"].partition(":")[0] for each in (defaults, given) if "model" in each}
-    dropped = _OF_ONE_PROVIDER if len(providers) > 1 else ()
+    old = defaults.get("model", "openai-compatible")
+    dropped = () if given.get("model", old).partition(":")[0] == old.partition(":")[0] else _OF_ONE_PROVIDER
     return {name: value for name, value in defaults.items() if name not in dropped} | dict(given)
 
 

@@ -5,6 +5,7 @@ and none answers a question.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import wraps
 from importlib.metadata import version
@@ -212,8 +213,11 @@ def serve(defaults: Mapping[str, Any]) -> None:
     for name in _READING + (() if settings.mode == "read-only" else _WRITING):
         tool, hints = getattr(tools, name), ToolAnnotations(read_only_hint=name in _READING)
         server.add_tool(_refusing(tool), description=getdoc(tool), annotations=hints)
+    # The SDK cannot be interrupted while it waits for input, and this thread must be.
+    serving = threading.Thread(target=server.run, daemon=True)
     try:
-        server.run()
+        serving.start()
+        serving.join()
     finally:
         Output()  # the SDK has given standard output back, and it is still the client's
         jobs.stop()

@@ -29,12 +29,14 @@ def row(state: State, root: Root) -> Json | None:
     return {
         "session": state.session,
         "status": state.status,
-        "headline": words.HEADLINES[state.status],
+        "headline": words.headline(state),
         "tone": tone_of(state.status),
         "title": printable(
             next((name.strip().split("\n")[0] for name in names if name.strip()), "")[:_MAX_TITLE]
         ),
         "started": state.started,
+        "role": state.role,
+        "parent": state.parent,
         "applied": state.applied,
         "in_place": state.in_place,
         "workspace": workspace,

@@ -105,6 +105,7 @@ def test_no_server_starts_until_a_model_asks_and_none_is_an_untrusted_projects(p
     assert desk() == []
 
 
+@pytest.mark.slow
 def test_a_server_at_a_url_gets_its_token(project, desk, home, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -138,16 +139,18 @@ def test_a_server_that_fails_is_an_error_for_the_model_and_the_task_goes_on(proj
     assert said in told(model)[0]
 
 
-def test_cancelling_a_task_ends_the_server_that_it_waits_for(project, home, tmp_path):
-    configure(home, command="sh", args=["-c", "touch up; cat >/dev/null; touch down"], cwd=str(tmp_path))
+def test_an_interrupt_ends_the_server_and_its_call_is_not_sent_again(project, home, tmp_path):
+    configure(home, command="sh", args=["-c", "echo up >>up; cat >/dev/null; touch down"], cwd=str(tmp_path))
 
     def watch(*_):
         if (tmp_path / "up").exists():
             raise KeyboardInterrupt
 
-    with ScriptedModel([LIST]) as model:
-        assert nbsolve.solve(**task(project(ONE), model), watch=watch).status == "cancelled"
-    assert eventually((tmp_path / "down").exists)
+    with ScriptedModel([call("ticket", title="one"), *FINISH]) as model:
+        result = nbsolve.answer(nbsolve.solve(**task(project(ONE), model)), "yes", watch)
+        assert result.status == "cancelled" and eventually((tmp_path / "down").exists)
+        assert nbsolve.resume(result).status == "verified"
+    assert "cut short" in told(model)[0] and (tmp_path / "up").read_text() == "up\n"
 
 
 def test_wrong_settings_are_named(project, home):

@@ -27,6 +27,7 @@ _OWN = {
     "quit": "leave, as Ctrl+D does",
 }
 _WITH_PROSE = ("solve", "ask", "inspect", "map", "search")
+_STARTING = ("solve", "ask", "inspect", "check", "tune")  # others may mean something else by an option
 _QUESTION = re.compile(r"(?!(?:can|could|would|will) you\b).*\?", re.IGNORECASE | re.DOTALL)
 
 
@@ -128,7 +129,7 @@ class Reader:
         if "id" not in arguments:
             if arguments.command == "solve" and not self.is_busy:
                 self._newer = {}
-            return with_defaults(arguments, self._defaults)
+            return with_defaults(arguments, self._defaults) if arguments.command in _STARTING else arguments
         if arguments.id:
             return arguments
         if not self.session:

@@ -47,7 +47,7 @@ class Screen:
             diffs = [each["diff"] for each in words.shown(state)] + [(state.question or {}).get("shown", "")]
             for diff in filter(None, {printable(each).rstrip("\n") for each in diffs}):
                 text = text.replace(diff, _diff(diff))
-            headline = words.HEADLINES[state.status]
+            headline = words.headline(state)
             text = "\n" + text.replace(
                 headline, _coloured(headline, "bold", _TONES[tone_of(state.status)]), 1
             )
