@@ -1,7 +1,6 @@
 """Everything that is settled before a task's first call. `inspect` stops here, and `solve` goes on."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -21,17 +20,15 @@ from nbsolve.packs.finding import installed
 from nbsolve.packs.hooks import heard
 from nbsolve.packs.pack import Pack
 from nbsolve.packs.shelves import Shelves
-from nbsolve.sandbox import Python, Rules, Sandbox, detect, is_secret
+from nbsolve.request import Request
+from nbsolve.sandbox import Python, Rules, Sandbox, detect
 from nbsolve.strategies.procedure import Procedure
 from nbsolve.strategies.stages import divided
-from nbsolve.task import Cell, Task, pack_check
+from nbsolve.task import Task
 from nbsolve.tools import Tool
 from nbsolve.views import budget_figure, plan_text
 from nbsolve.workspace.examination import failure_of
 from nbsolve.workspace.git import dirty_notes
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
 
 _MAY_SPELL_SECRETS = ("check", "hidden", "base_url", "stages", "metric")
 
@@ -76,6 +73,7 @@ class Plan:
 class Prepared:
     plan: Plan
     procedure: Procedure
+    owner: Pack  # of the procedure
     packs: Sequence[Pack]  # those that are on
     arguments: Json  # enough to ask for the same task again
     sandbox: Sandbox
@@ -89,115 +87,59 @@ def prepare(
     goal: str,
     scratch: Path,
     *,
-    workspace: PathLike | None = None,
-    edit: Paths = (),
-    check: str | Iterable[str] = (),
-    hidden: Paths = (),
-    read: Paths = (),
-    allow_network: bool = False,
-    select: bool = False,
-    stages: Any = None,
-    branches: int = 1,
-    role: str | Iterable[str] = (),
-    metric: str | None = None,
-    maximise: bool = False,
-    python: str | None = None,
-    cell: Cell | None = None,
     packs: Sequence[Pack] = (),
     tools: Sequence[Tool | Callable[..., Any]] = (),
-    without: str | Iterable[str] = (),
     as_logged: bool = False,
-    **given: Any,
+    **options: Any,
 ) -> Prepared:
     """Raises UsageError for whatever is wrong with the request. It changes nothing and runs nothing.
 
-    A goal that is `as_logged` has been through the templates and the hooks.
+    The `options` are a Request's, settings, and packs' flags. A goal that is `as_logged` has been through the
+    templates and the hooks.
     """
-    root = _root(workspace)
-    flags = {name: given[name] for name in given.keys() - {each.name for each in fields(config.Settings)}}
-    settings, notes = config.load(root, {name: given[name] for name in given.keys() - flags.keys()})
-    packs = _packs(root, settings, flags, packs, tools)
-    shelves, goal = Shelves(root, packs, notes), (goal or "").strip()
-    if not as_logged:
-        listening = [pack for pack in packs if (pack.always or not pack.route) and not pack.problem()]
-        goal = heard(shelves.expanded(goal), listening, notes).strip()
-    if isinstance(stages, str) and stages not in ("auto", "none", "model"):
-        stages = shelves.workflow(stages) or stages
-    unseen = [hidden] if isinstance(hidden, str | os.PathLike) else list(hidden or ())
-    hidden_checks = [each for each in unseen if isinstance(each, str) and pack_check(each)]
-    hidden_files = _each([each for each in unseen if each not in hidden_checks])
-    rules = Rules.current()
+    request, chosen = Request(**_taken(options, Request)), _taken(options, config.Settings)
+    flags, rules = options, Rules.current()  # what is left
+    settings, notes = config.load(request.root, chosen)
     if (seconds := rules.seconds(settings.timeout)) < settings.timeout:
         notes.append(f"This server's admin allows a task {seconds:g} s, whatever --timeout says.")
         settings = replace(settings, timeout=seconds)
-    read_only = settings.mode == "read-only"
-    commands = _texts(check)
-    task = Task(
-        goal,
-        root,
-        edit=tuple(dict.fromkeys(_in_scope(root, path) for path in _each(edit)))
-        or (() if cell or read_only else (".",)),
-        checks=commands,
-        hidden=tuple(_located(root, path, "--hidden", file=True) for path in hidden_files),
-        hidden_checks=tuple(hidden_checks),
-        read=tuple(_located(root, path, "--read") for path in _each(read)),
-        allow_network=allow_network,
-        read_only=read_only,
-        asks_first=settings.mode == "ask",
-        select=select,
-        cell=cell,
-        budget=settings.budget,
-        metric=metric or "",
-        maximise=maximise,
-        without=_texts(without),
-    )
-    task = divided(task, stages, branches, role)
-    if secret := next(filter(is_secret, task.read), None):
-        raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
-    procedure, on = claimed(
-        task, packs, model_for(settings, notes, bool(given.get("base_url"))), scratch, notes
-    )
-    offered = {tool.name for tool in procedure.tools}
-    if unused := [tool for tool in packs[0].tools if tools and tool.schema and tool.name not in offered]:
-        raise UsageError(
-            f"The tool {unused[0].name} needs a model that can use tools (--model)"
-            + (', and a question needs one that only reads: Tool.of(function, "read").' if read_only else ".")
-        )
-    notes += dirty_notes(root) if task.edit else []
+    brought = _brought(packs, tools)
+    packs = _packs(request.root, settings, flags, brought)
+    asked = request.task((goal or "").strip(), settings)
+    task = _shaped(asked, request, packs, notes, as_logged)
+    model = model_for(settings, notes, bool(chosen.get("base_url")))
+    procedure, owner, on = claimed(task, packs, model, scratch, notes)
+    if tools:
+        _require_offered(brought[0].tools, procedure)
+    notes += dirty_notes(task.root) if task.edit else []
     sandbox, task = detect(settings.sandbox), procedure.task
     if procedure.runs_code:
         rules.require(sandbox.name, task.allow_network)
     arguments = {
-        "workspace": str(root),
-        "edit": task.edit,
-        "check": commands,
-        "hidden": [*map(str, task.hidden), *task.hidden_checks],
-        "read": list(map(str, task.read)),
-        "allow_network": allow_network,
-        "select": select,
-        "python": python,
-        "without": task.without,
-        "for_cell": bool(task.cell),
-        **given,
+        **request.again(task),
+        "check": asked.checks,  # with none, the task has its stages'
+        **chosen,
+        **flags,
         "mode": settings.mode,
         "git": settings.git,
         "model": settings.model,
         "addressed": bool(settings.base_url and procedure.model and not is_small(procedure.model)),
+        "brought": {
+            "tools": bool(tools),
+            "packs": any(p.tools or p.hooks for p in packs[bool(tools) : len(brought)]),
+        },
         **procedure.arguments,
     }
-    python = python or next(filter(None, map(named_python, commands)), None)
     plan = _plan(procedure, settings, sandbox, list(dict.fromkeys(notes)))
-    secrets = Secrets.around(task, procedure.model)
+    hide = Secrets.around(task, procedure.model).hide_all
     return Prepared(
-        replace(
-            plan,
-            **{name: secrets.hide_all(getattr(plan, name)) for name in ("goal", "checks", "cell", "notes")},
-        ),
+        replace(plan, **{name: hide(getattr(plan, name)) for name in ("goal", "checks", "cell", "notes")}),
         procedure,
+        owner,
         on,
-        arguments | {name: secrets.hide_all(arguments.get(name)) for name in (*_MAY_SPELL_SECRETS, *flags)},
+        arguments | {name: hide(arguments.get(name)) for name in (*_MAY_SPELL_SECRETS, *flags)},
         sandbox,
-        _python(task, sandbox, python),
+        _python(task, sandbox, request.python or next(filter(None, map(named_python, asked.checks)), None)),
         scratch,
         may_run=not procedure.runs_code or sandbox.name != "none" or settings.unsandboxed,
     )
@@ -220,26 +162,61 @@ def previewed(prepared: Prepared, activity: Callable[[str, float | None], None])
     )
 
 
-def _packs(
-    root: Path,
-    settings: config.Settings,
-    flags: Json,
-    given: Sequence[Pack],
-    tools: Sequence[Tool | Callable[..., Any]],
-) -> list[Pack]:
-    """Those that the caller brings come first, and must work."""
-    if tools:
-        given = [Pack("tools", [each if isinstance(each, Tool) else Tool.of(each) for each in tools]), *given]
-    names = {pack.name for pack in given}
-    found = installed(root, settings, {**vars(settings), **flags})
-    packs = [*given, *(pack for pack in found if pack.name not in names)]
-    if problem := next(filter(None, (pack.problem() for pack in given)), None):
+def _taken(options: Json, kind: Any) -> Json:
+    return {each.name: options.pop(each.name) for each in fields(kind) if each.name in options}
+
+
+def _brought(packs: Sequence[Pack], tools: Sequence[Tool | Callable[..., Any]]) -> list[Pack]:
+    """The caller's own, which must work. Its tools are the first."""
+    packs, tools = packs or (), tools or ()
+    if not (isinstance(packs, list | tuple) and all(isinstance(pack, Pack) for pack in packs)):
+        raise UsageError(
+            'packs is a list of Packs. One with a function to fill it is Pack("name", register=f).'
+        )
+    if not isinstance(tools, list | tuple):
+        raise UsageError("tools is a list of functions.")
+    made = [each if isinstance(each, Tool) else Tool.of(each) for each in tools]
+    names = [tool.name for tool in made]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f'Two tools are called {twice[0]}: name one with Tool.of(function, name="other").')
+    return [Pack("tools", made), *packs] if made else list(packs)
+
+
+def _packs(root: Path, settings: config.Settings, flags: Json, brought: Sequence[Pack]) -> list[Pack]:
+    options, names = {**vars(settings), **flags}, {pack.name for pack in brought}
+    # One that is yet to be filled is filled for each task, so that its flags are that task's.
+    own = [pack.for_task(root, settings.packs, options) if pack.register else pack for pack in brought]
+    packs = [*own, *(pack for pack in installed(root, settings, options) if pack.name not in names)]
+    if problem := next(filter(None, (pack.problem() for pack in own)), None):
         raise UsageError(problem)
+    by_cost = sorted(packs, key=lambda pack: not pack.is_for_all)
     for flag in flags:
-        by_cost = sorted(packs, key=lambda pack: bool(pack.route) and not pack.always)
-        if not any(not pack.problem() and flag in pack.flags for pack in by_cost):
+        if not (owner := next((pack for pack in by_cost if pack.knows(flag)), None)):
             raise UsageError(f"{flag}: there is no such setting.")
+        if owner.fault:
+            raise UsageError(owner.fault)
     return packs
+
+
+def _shaped(task: Task, request: Request, packs: Sequence[Pack], notes: list[str], as_logged: bool) -> Task:
+    """By the templates, the `input` hooks and the workflows."""
+    packs = [pack for pack in packs if pack.name not in task.without]
+    shelves, stages = Shelves(task.root, packs, notes, task.hidden), request.stages
+    if not as_logged:
+        listening = [pack for pack in packs if pack.is_for_all and not pack.problem()]
+        task = replace(task, goal=heard(shelves.expanded(task.goal), listening, notes).strip())
+    if isinstance(stages, str) and stages not in ("auto", "none", "model"):
+        stages = shelves.workflow(stages) or stages
+    return divided(task, stages, request.branches, request.role)
+
+
+def _require_offered(tools: Sequence[Tool], procedure: Procedure) -> None:
+    task, offered = procedure.task, {tool.name for tool in procedure.tools}
+    if unused := [tool for tool in tools if tool.schema and tool.name not in (*offered, *task.without)]:
+        reading = ', and a question needs one that only reads: Tool.of(function, "read")'
+        raise UsageError(
+            f"The tool {unused[0].name} needs a model that can use tools (--model){reading * task.read_only}."
+        )
 
 
 def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, notes: list[str]) -> Plan:
@@ -315,43 +292,3 @@ def _python(task: Task, sandbox: Sandbox, named: str | None) -> Python:
     if sandbox.foreign:
         return Python.in_image(named)
     return Python.find(task.root, named) if task.edit and not task.cell else Python.current()
-
-
-def _texts(given: str | Iterable[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())
-
-
-def _each(paths: Paths | None) -> list[Path]:
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
-    return [Path(os.path.expanduser(path)) for path in listed]
-
-
-def _root(workspace: PathLike | None) -> Path:
-    [root] = _each(workspace or ".")
-    if not os.path.isdir(root):
-        raise UsageError(f"The workspace {root} is not a folder.")
-    return root.resolve()
-
-
-def _in_scope(root: Path, path: Path) -> str:
-    found = next((place.resolve() for place in (root / path, path) if os.path.exists(place)), None)
-    if not found:
-        raise UsageError(
-            f"--edit {path}: there is no such file or folder in {root}. To add a file, name its folder."
-        )
-    if not found.is_relative_to(root):
-        raise UsageError(f"--edit {path} is outside the workspace {root}.")
-    if is_secret(found.relative_to(root)):
-        raise UsageError(f"--edit {path}: credentials are never read or changed.")
-    return found.relative_to(root).as_posix()
-
-
-def _located(root: Path, path: Path, option: str, file: bool = False) -> Path:
-    exists = os.path.isfile if file else os.path.exists
-    found = next(
-        (place.resolve() for place in (path, root / path) if exists(place) and os.access(place, os.R_OK)),
-        None,
-    )
-    if not found:
-        raise UsageError(f"{option} {path}: there is no such {'file' if file else 'file or folder'} to read.")
-    return found

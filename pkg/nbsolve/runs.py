@@ -93,7 +93,7 @@ def go_on(result: Result, changes: Mapping[str, Any], watch: Watcher | None) -> 
 def options_of(result: Result) -> Json:
     """What asks for a session's task once more."""
     options = _logged(result.log) | result.live | {"as_logged": True}
-    options.pop("addressed", None)
+    options = {name: value for name, value in options.items() if name not in ("addressed", "brought")}
     if options.pop("for_cell") and "cell" not in options:
         raise UsageError("That session's cell is no longer at hand: run the cell and %solve again.")
     return options
@@ -120,6 +120,12 @@ def _changed(result: Result, changes: Json) -> Json:
     ):
         options |= {"base_url": None, "context": None}  # or one provider's key would go to another
     options |= changes | {"as_logged": "goal" not in changes}
+    for name, was_given in result.state.arguments.get("brought", {}).items():
+        if was_given and name not in options:  # a hook may be a guard, and must not just vanish
+            raise UsageError(
+                f"Session {result.session} had {name} that only the process which began it has. "
+                f"Give them again: nbsolve.resume({result.session!r}, {name}=[...])."
+            )
     if lost := [name for name in _logged(result.log) if MARK.search(str(options.get(name)))]:
         raise UsageError(f"The session's {lost[0]} spelt out a secret, which was not kept: give it again.")
     return options

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from nbsolve.agent.questions import keyed
 from nbsolve.agent.run import Run
 from nbsolve.checks import Trials
 from nbsolve.errors import Cancelled, NbsolveError, NeedsInput, OutOfBudget, PackError, Paused
 from nbsolve.events import Json
+from nbsolve.packs.hooks import hooked
 from nbsolve.plan import Prepared
 from nbsolve.sandbox import turn
 from nbsolve.store import Session
@@ -38,7 +40,7 @@ def work(
         procedure.tools,
         procedure.guidance,
         activity,
-        procedure.hooked,
+        partial(hooked, packs=prepared.packs),
     )
     ending = _ending(run, prepared, carry)
     if ending.status in ("verified", "runs", "answered"):
@@ -81,7 +83,7 @@ def _ending(run: Run, prepared: Prepared, carry: Callable[[Run], Ending]) -> End
     stopped = prepared.procedure.stopped
     queued = turn(run.task.gpu, run.activity) if prepared.procedure.runs_code else nullcontext()
     try:
-        with queued, _closing(run), prepared.procedure.blamed():
+        with queued, _closing(run), prepared.owner.blamed():
             if run.task.cell:
                 run.mark("live variables", "activated")
             return carry(run)

@@ -274,3 +274,21 @@ def test_loading_is_light_and_works_after_the_failure(project):
         heavy = "{'httpx', 'jinja2', 'pydantic', 'pytest', 'ipywidgets', 'numpy', 'nbsolve.api'}"
         assert kernel.value(f"sorted({heavy} & set(__import__('sys').modules))") == []
         assert kernel.solve()["code"] == "import math\nmath.sqrt(4)"
+
+
+def test_tab_offers_only_what_may_come_next(kernel, project):
+    project({"notes.txt": ""})
+
+    def completed(line):
+        reply = kernel.client.complete(line, reply=True, timeout=60)["content"]
+        return [line[: reply["cursor_start"]] + match for match in reply["matches"]]
+
+    for typed, rest in [
+        ("%solve --ch", "eck"),
+        ("%%solve go --max-ca", "lls"),
+        ("%nbsolve doc", "tor"),
+        ('%solve go --check "diff:b', "efore"),
+    ]:
+        assert completed(typed) == [typed + rest]
+    assert completed("%solve --mode ") == [f"%solve --mode {each}" for each in ("ask", "auto", "read-only")]
+    assert "%solve --edit notes.txt" in completed("%solve --edit notes.t")

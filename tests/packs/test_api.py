@@ -9,7 +9,9 @@ import pytest
 import nbsolve
 from nbsolve.cli import main
 from nbsolve.cli.completion import completions
-from nbsolve.packs import Pack, Tool
+from nbsolve.packs import Check, Pack, Task, Tool
+from nbsolve.packs.checking import check_for
+from nbsolve.runs import NEWEST
 from scripted import ScriptedModel
 
 FILES = {"a.txt": "no\n", "b.txt": ""}
@@ -164,6 +166,100 @@ def test_a_projects_code_loads_only_once_it_is_trusted_and_then_comes_first(
     assert capsys.readouterr().out.endswith("project bo\n")
 
 
+def test_a_project_that_is_not_trusted_routes_nothing_and_stands_in_for_no_package(
+    project, tmp_path, monkeypatch
+):
+    (points := tmp_path / "site/real-1.dist-info/entry_points.txt").parent.mkdir(parents=True)
+    points.write_text("[nbsolve.packs]\nreal = real_pack\nodd = not a module\n")
+    (tmp_path / "site/real_pack.py").write_text("def register(api): pass")
+    files = {"real_pack.py": "open('loaded', 'w')", ".nbsolve/packs/sly/pack.toml": "[route]\ngoal = 'hi'"}
+    monkeypatch.chdir(root := project(FILES | files))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.syspath_prepend(root)  # as in a kernel
+    plan = nbsolve.inspect("hi")
+    assert (plan.route, (root / "loaded").exists()) == ("general", False)
+    assert sum("nbsolve trust" in note for note in plan.notes) == 2 and "odd pack is broken" in str(
+        plan.notes
+    )
+
+
+def test_a_pack_that_is_off_hears_nothing_and_a_wrong_flag_is_named(project, add):
+    add("mine", SAYS)
+    root = project(FILES)
+    assert nbsolve.inspect("hi", workspace=root, loud=True, without="mine").goal == "hi"
+    with pytest.raises(nbsolve.UsageError, match="loud must be of type bool"):
+        nbsolve.inspect("hi", workspace=root, loud="very")
+    given = Pack("given", register=lambda api: api.hook(lambda goal: api.flag("say", ""), "input"))
+    given.flag("say", "")
+    assert [nbsolve.inspect("hi", workspace=root, packs=[given], say=each).goal for each in "ab"] == [
+        "a",
+        "b",
+    ]
+
+
+def test_a_commands_parameters_and_a_name_that_is_taken(project, add, capsys, monkeypatch):
+    code = """
+from __future__ import annotations
+import enum, functools
+from typing import Literal
+Tone = enum.Enum("Tone", {"LOW": "low"})
+def echo(key, tone: Tone, /, n: Literal[1, 2] = 1, tags: list[int] | None = None, on: bool | None = None) -> Absent:
+    return [key, tone.name, n, tags, on]
+def register(api):
+    api.command(functools.partial(echo, api.name))
+    api.command(echo, "undo")
+    api.command(lambda json=1: 0, "clash")
+"""
+    add("first", code)
+    add("second", code)
+    monkeypatch.chdir(project())
+    assert main(["echo", "low", "--n", "2", "--tags", "3", "4", "--no-on"]) == 0
+    assert json.loads(capsys.readouterr().out) == ["first", "LOW", 2, [3, 4], False]
+    assert (completions(["echo", ""]), main(["clash"]), main(["packs"])) == (["low"], 1, 0)
+    said = "".join(capsys.readouterr())
+    assert "first pack is broken" in said and "undo is hidden by nbsolve's own" in said
+    assert "The second pack's command echo is hidden by the first pack's." in said
+
+
+@pytest.mark.parametrize(
+    ("verdict", "said"),
+    [
+        ("Verdict('passed', metrics={'n': np.float32(2)}, plots=[go.Figure(go.Bar(y=np.arange(2)))])", ""),
+        ("Verdict('ok')", "A Verdict is"),
+        ("Verdict('passed', plots={'data': []})", "a list of plotly figures"),
+        ("trials.workspace.read('absent', edits)", "There is no file absent"),
+    ],
+)
+def test_a_verdict_is_made_fit_for_the_log_and_no_pack_claims_a_plain_check(project, add, verdict, said):
+    code = f"""
+import numpy as np, plotly.graph_objects as go
+from nbsolve.packs import Check, Verdict
+class Odd(Check):
+    def run(self, trials, edits, seconds): return {verdict}
+def register(api):
+    api.check(Odd)
+    api.procedure(lambda task, kit: 1 / 0)
+"""
+    add("mine", code)
+    result = nbsolve.check("mine:odd", workspace=project(FILES))
+    [check] = json.loads(json.dumps(result.to_dict()))["checks"]
+    assert check["passed"] == (not said) and said in check["detail"] and "ZeroDivision" not in repr(result)
+    assert said or (check["metrics"], len(result.figures)) == ({"n": 2}, 1)
+
+
+@pytest.mark.parametrize("spelling", ["b.txt", ["a/../b.txt"], [Path("b.txt")], ["{root}/b.txt"]])
+def test_what_a_check_rests_on_may_be_spelt_in_any_way(project, spelling):
+    root = project(FILES)
+
+    class Rests(Check):
+        trusted = [str(root / "b.txt")] if spelling == ["{root}/b.txt"] else spelling
+
+        def run(self, trials, edits, seconds): ...
+
+    check = check_for("mine:rests", Task("", root), [Pack("mine", checks={"rests": Rests})])
+    assert check.trusted == ["b.txt"]
+
+
 def test_a_routed_pack_is_loaded_only_for_its_tasks(project, add):
     route = "[route]\ngoal = 'sonnets?'\ncode = 'import rhyme'"
     add(
@@ -203,6 +299,7 @@ def test_a_routed_pack_is_loaded_only_for_its_tasks(project, add):
         ("def register(api): api.source(lambda run: [(1 / 0 for _ in 'a')], 'zero')", None),
         ("def register(api): api.source(lambda run: [['text']], 'words')", None),
         ("def register(api):\n    def odd(): open('/absent/file')\n    api.tool(odd)", None),
+        ("def register(api): api.source(lambda run: run.workspace.read('absent', {}), 'reads')", None),
         ("def register(api): pass", "requires = 'numpy'"),
         ("def register(api): pass", "[route]\ngoal = '('"),
         ("def register(api): pass", "= ="),
@@ -257,6 +354,49 @@ def test_a_typed_function_is_a_tool_even_for_one_small_file(project):
         told[0]
     ]
     assert solved(root, calls, mode="ask", tools=[lookup], **GREP)[0].status == "needs_input"
+
+
+def test_no_guard_fails_open_and_no_tool_ends_or_floods_a_run(project):
+    def refuse():
+        raise nbsolve.UsageError("PRIVATE")
+
+    def flood():
+        return "word " * 20_000
+
+    pack = Pack("house")
+    pack.hook(lambda name, arguments: name == "read", "before_tool")
+    pack.hook(lambda name, arguments, output: output.replace("PRIVATE", "***"), "after_tool")
+    replies = [call("read", path="a.txt"), call("refuse"), call("flood"), "a.txt:1"]
+    tools = [Tool.of(each, "read") for each in (refuse, flood)]
+    result, told = solved(
+        project(FILES), replies, mode="read-only", packs=[pack], tools=tools, context=99_000
+    )
+    assert result.status == "answered" and "not True" in told[0] and told[1].endswith("***")
+    assert told[2].endswith("[50,000 more characters are cut]")
+
+    async def before_tool(name, arguments): ...
+
+    with pytest.raises(TypeError, match="async"):
+        pack.hook(before_tool)
+
+
+def test_a_resume_neither_calls_a_tool_twice_nor_goes_on_without_it(project):
+    sent = []
+
+    def send(to: str):
+        sent.append(to)
+        return f"sent {len(sent)}"
+
+    with ScriptedModel([[call("send", to="a"), call("send", to="b")], *YES]) as server:
+        model = {"model": "openai-compatible:m", "base_url": server.url}
+        result = nbsolve.solve("say yes", workspace=project(FILES), mode="ask", tools=[send], **model, **GREP)
+        assert "outside the sandbox" in result.state.question["text"]
+        result = nbsolve.answer(nbsolve.answer(result, "yes"), "yes")
+        assert [each["content"] for each in server.requests[1]["messages"][-2:]] == ["sent 1", "sent 2"]
+        NEWEST.clear()  # as in another process
+        with pytest.raises(nbsolve.UsageError, match=r"Give them again.*tools="):
+            nbsolve.resume(result.session)
+        assert (nbsolve.resume(result.session, tools=[send]).status, sent) == ("needs_input", ["a", "b"])
 
 
 @pytest.mark.parametrize("name", ["cpp", "framework", "mcp", "robotics"])

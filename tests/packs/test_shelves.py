@@ -5,6 +5,7 @@ import json
 import pytest
 
 import nbsolve
+from nbsolve.packs import prompts
 from scripted import ScriptedModel
 
 
@@ -38,6 +39,10 @@ def test_the_project_comes_before_the_user_and_the_user_before_a_pack(project, h
         ("Do: $ARGUMENTS", "/t it's $2 \\1", "Do: it's $2 \\1"),
         ("It costs $5.50 or $10.", "/t more", "It costs $5.50 or $10.\n\nmore"),
         ("\ufeff---\r\ndescription: d\r\n---\r\nBody\r\n", "/t", "Body"),
+        ("Test $1.", "/t a, and be quick", "Test a,.\n\nand be quick"),
+        ("---\nargument-hint: [pr] [why]\n---\nSee $1, $2; $@", "/t 7", "See 7, $2; 7"),
+        ("Do $ARGUMENTS\n```\nawk $1 $@\n```\n$1", "/t a", "Do a\n```\nawk $1 $@\n```\na"),
+        ("```\npytest $1\n```", "/t a", "```\npytest a\n```"),
         ("unused", "/health returns 500", "/health returns 500"),
         ("unused", "/t/file.py fails", "/t/file.py fails"),
     ],
@@ -45,6 +50,54 @@ def test_the_project_comes_before_the_user_and_the_user_before_a_pack(project, h
 def test_a_template_is_filled(project, template, goal, expanded):
     root = project({".nbsolve/prompts/t.md": template.encode()})
     assert nbsolve.inspect(goal, workspace=root).goal == expanded
+
+
+@pytest.mark.parametrize(
+    ("front", "description"),
+    [
+        ("description: Use when: it rains\nname: s", "Use when: it rains"),
+        ("argument-hint: [a] [b]\ndescription: 'It''s'", "It's"),
+        ("description: *Bold* start\nmetadata:\n  description: inner", "*Bold* start"),
+        ("description: |\n  Two\n\n  lines\n# a comment", "Two lines"),
+        ("name: s", "Title"),
+        ('description: d\nuser-invocable: "false"', None),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_front_matter_is_read_as_people_write_it(project, front, description, encoding):
+    text = f"---\n{front}\n---\n# Title\n{'long ' * 14_000}".replace("\n", "\r\n")
+    assert prompts(project({".agents/skills/s/SKILL.md": text.encode(encoding)})).get("s") == description
+
+
+def test_the_skills_that_a_users_agents_share_are_found(project, tmp_path, monkeypatch):
+    write(tmp_path / "me/.agents", {"skills/s/SKILL.md": "Shared"})
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    assert prompts(project()) == {}
+    monkeypatch.delenv("NBSOLVE_HOME")
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    assert prompts(project()) == {"s": "Shared"}
+
+
+def test_too_many_texts_are_left_out_and_stop_no_task(project):
+    skills = {f".agents/skills/s{number:03}/SKILL.md": f"Skill {number}" for number in range(201)}
+    root = project(
+        skills | {"a.py": "x = 1\n", "AGENTS.md": "NEAR", ".agents/guidance/g.md": "far " * 20_000}
+    )
+    result, [request] = asked(root, [], "/s200")
+    assert (result.goal, "NEAR" in str(request), "far far" in str(request)) == ("Skill 200", True, False)
+    assert "first 200 of 201" in repr(result) and "g.md is left out" in repr(result)
+
+
+def test_no_text_leads_to_a_secret_or_a_hidden_test(project, home):
+    write(home / "skills/s", {"SKILL.md": "S", ".git/config": "PRIVATE"})
+    root = project({"a.py": "x = 1\n", "test_h.py": "", ".env": "PRIVATE=1"})
+    assert "PRIVATE" not in json.dumps(asked(root, [skill("s", file=".git/config")])[1])
+    for name, target in [("prompts/p.md", "test_h.py"), ("workflows/w.toml", ".env")]:
+        (root / ".agents" / name).parent.mkdir(parents=True)
+        (root / ".agents" / name).symlink_to(root / target)
+    for options in [{"goal": "/p", "hidden": "test_h.py"}, {"goal": "x", "stages": "w"}]:
+        with pytest.raises(nbsolve.UsageError, match="no model may read"):
+            nbsolve.inspect(workspace=root, **options)
 
 
 def test_skills_are_loaded_on_demand_and_some_are_for_users_only(project, tmp_path):
@@ -55,7 +108,7 @@ def test_skills_are_loaded_on_demand_and_some_are_for_users_only(project, tmp_pa
             ".agents/skills/units/SKILL.md": "---\nname: units\ndescription: >\n  Our\n  units\n---\nRADIANS",
             ".agents/skills/units/more.md": "METRES",
             ".nbsolve/skills/ship/SKILL.md": "---\ndisable-model-invocation: true\n---\nSHIP $1",
-            ".nbsolve/skills/torn/SKILL.md": "---\na: [\n---\nTORN",
+            ".nbsolve/skills/torn/SKILL.md": b"\0\1",
         }
     )
     outside = str(tmp_path / "private.txt")

@@ -128,7 +128,7 @@ class Conversation:
             run.mark("tools", "activated")
         before = self.desk.edits
         try:
-            output = self._unless_known(run.hooked(self._allowed(call))(self.desk, call.arguments))
+            output = self._unless_known(self._allowed(call)(self.desk, call.arguments))
         except ToolError as error:
             output = f"Error: {error}"
         refused, this = output.startswith("Error: "), (call.name, call.arguments)
@@ -144,9 +144,14 @@ class Conversation:
         if not (tool := self._tools.get(call.name)):
             known = ", ".join(self._tools) or "none; reply with a code block"
             raise ToolError(f'An action is valid JSON with a known "tool". The tools are: {known}.')
-        if tool.effect == "execute" and run.task.asks_first:
+        if (tool := run.hooked(tool)).effect == "execute" and run.task.asks_first:
             shown = f"{call.name} {call.arguments}\n{run.workspace.diff(self.desk.edits)}"
-            if refused := objection(run.session.state, "Run this in the sandbox?", shown=shown):
+            question = (
+                "Call this tool? It runs outside the sandbox."
+                if tool.is_foreign
+                else "Run this in the sandbox?"
+            )
+            if refused := objection(run.session.state, question, shown=shown):
                 raise ToolError(refused)
         return tool
 

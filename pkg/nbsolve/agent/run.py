@@ -17,6 +17,7 @@ from nbsolve.models import Model
 from nbsolve.store import Session
 from nbsolve.task import Candidate, Edits, Task
 from nbsolve.tools import Tool
+from nbsolve.tools.tool import jsonable
 from nbsolve.workspace import Workspace
 
 _ASSERTED_SECONDS, _PLAIN_SECONDS, _LEAST_SECONDS = 120, 900, 10
@@ -65,6 +66,22 @@ class Attempt:
 def _weight(verdict: Verdict) -> tuple[bool, ...]:
     """The verdict that matters most, or that gives the most to go on, comes last."""
     return not verdict.passed, verdict.outcome == "could not run", bool(verdict.suspects or verdict.fixes)
+
+
+def _sound(verdict: object) -> Verdict:
+    """As the log can hold it: a pack's may have numpy's numbers and plotly's figures."""
+    if not isinstance(verdict, Verdict):
+        raise TypeError(f"A check gives a Verdict, not {verdict!r}")
+    if verdict.outcome not in ("passed", "failed", "could not run") or not isinstance(verdict.detail, str):
+        raise TypeError('A Verdict is "passed", "failed" or "could not run", with a text for its detail')
+    shown = {"metrics": verdict.metrics, "plots": verdict.plots, "artifacts": verdict.artifacts}
+    try:
+        json.dumps(shown)
+    except TypeError:
+        verdict = replace(verdict, **jsonable(shown))
+    if not all(isinstance(part, dict) for part in (verdict.metrics, verdict.artifacts, *verdict.plots)):
+        raise TypeError("A Verdict's metrics are a dict, and its plots a list of plotly figures")
+    return verdict
 
 
 @dataclass
@@ -250,11 +267,9 @@ class Run:
         self.used[id(check)] = check
         try:
             with check.blamed():
-                verdict = check.run(self.trials, edits, self.task.budget.trial_seconds or seconds)
-                if not isinstance(verdict, Verdict):
-                    raise TypeError(f"A check gives a Verdict, not {verdict!r}")
+                verdict = _sound(check.run(self.trials, edits, self.task.budget.trial_seconds or seconds))
                 suspect = verdict.passed and candidate.origin == "model"
-                return check.audit(self.trials, edits, verdict) if suspect else verdict
+                return _sound(check.audit(self.trials, edits, verdict)) if suspect else verdict
         except PackError as error:
             # With edits it is a failure, since what could not run can still be applied.
             return Verdict("failed" if edits else "could not run", str(error))

@@ -2,18 +2,21 @@
 
 import inspect
 import json
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentError, ArgumentParser, BooleanOptionalAction
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nbsolve.agent.secrets import Secrets, discreet
+from nbsolve.cli.options import COMMANDS
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.packs import Pack, installed
 from nbsolve.packs.shelves import Shelves
-from nbsolve.tools.parameters import Parameters
+from nbsolve.tools.parameters import Parameters, described
+from nbsolve.tools.tool import jsonable
 from nbsolve.views import printable
 
 
@@ -25,55 +28,68 @@ def declare(command: str, parser: ArgumentParser) -> None:
         return
     pack = owners()[command]
     with pack.blamed():
-        schema = Parameters(pack.commands[command].function).schema
-    for name, kind in schema["properties"].items():
-        choices = [str(each) for each in kind.get("enum", ())] or None
-        how: Json = {"choices": choices, "help": kind.get("description", "").replace("%", "%%")}
-        how |= {"nargs": "+"} if kind.get("type") == "array" else {}
-        # Under a prefix, since `command` and `json` are the parser's own.
-        if name in schema.get("required", ()):
-            parser.add_argument(f"given_{name}", metavar=name.upper(), **how)
-        else:
-            how |= (
-                {"action": BooleanOptionalAction}
-                if kind.get("type") == "boolean"
-                else {"metavar": name.upper()}
-            )
-            parser.add_argument(_option(name), dest=f"given_{name}", **how)
+        parameters = Parameters(pack.commands[command].function)
+        for name in parameters.schema["properties"]:
+            _add_parameter(parser, parameters, name)
+
+
+def _add_parameter(parser: ArgumentParser, parameters: Parameters, name: str) -> None:
+    forms, said = parameters.forms(name), parameters.schema["properties"][name].get("description", "")
+    form = forms[0] if len(forms) == 1 else {}
+    choices = [str(each) for each in form.get("enum", ())] or None
+    how: Json = {
+        "help": said.replace("%", "%%"),
+        "choices": choices,
+        "metavar": None if choices else name.upper(),
+    }
+    how |= {"nargs": "+"} if form.get("type") == "array" else {}
+    # Under a prefix, since `command` and `json` are the parser's own.
+    if name in parameters.schema.get("required", ()):
+        how["metavar"] = name.upper()
+        parser.add_argument(f"given_{name}", **how)
+    elif form.get("type") == "boolean":
+        parser.add_argument(
+            _option(name), dest=f"given_{name}", action=BooleanOptionalAction, help=how["help"]
+        )
+    else:
+        parser.add_argument(_option(name), dest=f"given_{name}", **how)
 
 
 @discreet()
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     if command == "packs":
         return _listing(Path(options.get("workspace", ".")).expanduser().resolve())
-    from pydantic_core import to_jsonable_python
-
     from nbsolve.result import Result
 
     pack = owners()[command]
-    function = pack.commands[command].function
+    parameters = Parameters(pack.commands[command].function)
     try:
-        arguments = Parameters(function).from_words(
-            {name.removeprefix("given_"): v for name, v in options.items()}
-        )
+        call = parameters.from_words({name.removeprefix("given_"): word for name, word in options.items()})
     except ValueError as error:
         raise UsageError(str(error)) from None
     with pack.blamed():
-        given = function(**arguments)
+        given = call()
         if isinstance(given, Result):
             return Outcome.of(given, front)
-        data = to_jsonable_python(given, fallback=repr)
+        data = jsonable(given)
     text = data if isinstance(data, str) else json.dumps(data, indent=2) * (data is not None)
     return Outcome(data, printable(text))
 
 
 def owners(root: str | Path = ".") -> dict[str, Pack]:
     """By the names of their commands."""
-    return {name: pack for pack in reversed(installed(root)) if not pack.problem() for name in pack.commands}
+    return _owners(installed(root))
+
+
+def _owners(packs: Sequence[Pack]) -> dict[str, Pack]:
+    working = [pack for pack in reversed(packs) if not pack.problem()]
+    return {name: pack for pack in working for name in pack.commands if name not in COMMANDS}
 
 
 def summary(command: str, pack: Pack) -> str:
-    said = (inspect.getdoc(pack.commands[command].function) or f"of the {pack.name} pack").partition("\n")[0]
+    said = (
+        inspect.getdoc(described(pack.commands[command].function)) or f"of the {pack.name} pack"
+    ).partition("\n")[0]
     return said.replace("%", "%%")
 
 
@@ -87,8 +103,6 @@ def faults(root: str | Path = ".") -> list[str]:
 
 
 def add_flags(parser: ArgumentParser, root: str | Path) -> None:
-    from argparse import ArgumentError
-
     for pack in installed(root):
         for name, flag in () if pack.problem() else pack.flags.items():
             kind = str if flag.default is None else type(flag.default)
@@ -102,6 +116,10 @@ def add_flags(parser: ArgumentParser, root: str | Path) -> None:
 
 def _option(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def _whose(pack: Pack | None) -> str:
+    return f"the {pack.name} pack's" if pack else "nbsolve's own"
 
 
 def _listing(root: Path) -> Outcome:
@@ -121,6 +139,13 @@ def _listing(root: Path) -> Outcome:
             "hooks": [moment for moment, _ in pack.hooks],
         }
         for pack in packs
+    ]
+    commanding = _owners(packs)
+    notes += [
+        f"The {pack.name} pack's command {name} is hidden by {_whose(commanding.get(name))}."
+        for pack in packs
+        for name in pack.commands
+        if not pack.fault and commanding.get(name) is not pack
     ]
     prompts = {name: page.description for name, page in Shelves(root, packs, notes).invocable.items()}
     lines = []

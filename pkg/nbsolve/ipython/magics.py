@@ -4,10 +4,12 @@ import json
 import os
 import re
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import IPython
 from IPython.core import error as ipython_errors
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
@@ -19,6 +21,7 @@ from nbsolve.syntax import parse
 from nbsolve.task import Cell
 
 _NAMES = ("solve", "inspect", "ask", "tune", "nbsolve")
+_TYPING = re.compile(rf"\s*%%?({'|'.join(_NAMES)})\s(.*)")
 _QUESTION = re.compile(rf"(\s*)%({'|'.join(_NAMES)})[ \t]+(\S.*\?)\s*")
 
 
@@ -32,8 +35,8 @@ class NbsolveMagics(Magics):
         self._shell.events.register("pre_run_cell", self.history.begin)
         self._shell.events.register("post_run_cell", self.history.note)
         self._shell.input_transformers_cleanup.append(_keep_questions)
-        for name in _NAMES:
-            self._shell.set_hook("complete_command", _complete, str_key=f"%{name}")
+        if IPython.version_info >= (8, 6):  # before that, a matcher cannot silence the others
+            self._shell.Completer.custom_matchers.append(_complete)
 
     def detach(self) -> None:
         self._shell.events.unregister("pre_run_cell", self.history.begin)
@@ -43,8 +46,8 @@ class NbsolveMagics(Magics):
         for table in self._shell.magics_manager.magics.values():
             for name in _NAMES:
                 table.pop(name, None)
-        for name in _NAMES:
-            self._shell.strdispatchers["complete_command"].strs.pop(f"%{name}", None)
+        with suppress(ValueError):
+            self._shell.Completer.custom_matchers.remove(_complete)
 
     @no_var_expand
     @line_cell_magic
@@ -155,15 +158,23 @@ class _NoAutomagic(PrefilterChecker):
         return self.prefilter_manager.get_handler_by_name("normal") if line_info.ifun in _NAMES else None
 
 
-def _complete(shell: InteractiveShell, event: Any) -> list[str]:
+def _complete(context: Any) -> dict[str, Any]:
+    """With nothing to offer, it leaves the word to IPython's own matchers, which know files and variables."""
+    if not (line := _TYPING.fullmatch(context.text_until_cursor)):
+        return {"completions": []}
+    from IPython.core.completer import SimpleCompletion
+
     from nbsolve.cli.completion import completions
 
-    magic, *words = re.split(r"\s+", event.text_until_cursor.lstrip().lstrip("%"))
-    typed = (words or [""])[-1].lstrip("\"'")
-    offered = completions([*[magic] * (magic != "nbsolve"), *words[:-1], typed])
-    if not (words and offered):
-        raise ipython_errors.TryNext  # to IPython's own, which know the files and the variables
-    return [each[len(typed) - len(event.symbol) :] for each in offered]  # it breaks words at `:` and `-`
+    *words, typed = (word.lstrip("\"'") for word in re.split(r"\s+", line[2].lstrip()))
+    offered = completions([*[line[1]] * (line[1] != "nbsolve"), *words, typed])
+    found = [SimpleCompletion(each, type="keyword") for each in offered]
+    return (
+        {"completions": found, "matched_fragment": typed, "suppress": True} if found else {"completions": []}
+    )
+
+
+vars(_complete).update(matcher_api_version=2)
 
 
 def _keep_questions(lines: list[str]) -> list[str]:

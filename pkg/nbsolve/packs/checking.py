@@ -1,11 +1,14 @@
 """Makes the check that a `--check` asks for."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
 
 from nbsolve.checks import Check, command_check
-from nbsolve.errors import UsageError
+from nbsolve.errors import ToolError, UsageError
 from nbsolve.packs.pack import Pack
 from nbsolve.task import Task, pack_check
 from nbsolve.tools.parameters import Parameters
@@ -26,17 +29,30 @@ def check_for(spec: str, task: Task, packs: Sequence[Pack]) -> Check:
     if not (make := pack.checks.get(name)):
         known = ", ".join(pack.checks) or "none"
         raise UsageError(f"No pack has a check named {owner}:{name}. That pack has: {known}.")
-    with pack.blamed():
+    with pack.blamed(ToolError):
         parameters = Parameters(make, Task)
         try:
-            check = make(**parameters.from_words(_pairs(settings), task))
+            check = parameters.from_words(_pairs(settings), task)()
         except ValueError as error:
             keys = ", ".join(parameters.schema["properties"])
             raise UsageError(
                 f"The check {spec!r} takes key=value settings ({keys or 'none'}): {error}."
             ) from None
-        vars(check).update(name=getattr(check, "name", spec.strip()), blamed=pack.blamed)  # it may be frozen
+        if not isinstance(check, Check):
+            raise TypeError(f"{name} must give a Check, not {check!r}")
+        trusted = [check.trusted] if isinstance(check.trusted, str | os.PathLike) else check.trusted
+        vars(check).update(  # it may be frozen
+            name=getattr(check, "name", spec.strip()),
+            trusted=[_inner(Path(each), task.root) for each in trusted],
+            blamed=partial(pack.blamed, ToolError),
+        )
     return check
+
+
+def _inner(path: Path, root: Path) -> str:
+    """As the workspace spells it, or `a/../b` and an absolute path would guard nothing."""
+    whole = Path(os.path.normpath(root / path))
+    return (whole.relative_to(root) if whole.is_relative_to(root) else path).as_posix()
 
 
 def _pairs(settings: str) -> dict[str, str]:

@@ -6,14 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from nbsolve.agent.prompts import is_small
-from nbsolve.errors import PackError, UsageError
+from nbsolve.errors import PackError, ToolError, UsageError
 from nbsolve.models import Model
 from nbsolve.packs.checking import check_for
-from nbsolve.packs.hooks import guarded, hooked
+from nbsolve.packs.hooks import guarded
 from nbsolve.packs.pack import Pack
 from nbsolve.packs.routing import code_of, routed
 from nbsolve.packs.shelves import Shelves
 from nbsolve.strategies.procedure import Kit, Procedure
+from nbsolve.strategies.search import Source
 from nbsolve.task import Task, pack_check
 from nbsolve.tools import Tool, built_in
 from nbsolve.workspace import Workspace
@@ -23,8 +24,8 @@ _NO_ROUTE = "general", ["No pack's rules fit the checks, the goal or the code."]
 
 def claimed(
     task: Task, packs: Sequence[Pack], model: Model | None, scratch: Path, notes: list[str]
-) -> tuple[Procedure, list[Pack]]:
-    """The procedure of the first pack to claim the task, and the packs that are on."""
+) -> tuple[Procedure, Pack, list[Pack]]:
+    """The first pack to claim the task with its procedure, and the packs that are on."""
     stages = () if isinstance(task.stages, str) else task.stages
     specs = [*task.checks, *task.hidden_checks, *(check for stage in stages for check in stage.check)]
     checks = [check_for(spec, task, packs) for spec in specs if pack_check(spec)]
@@ -32,8 +33,7 @@ def claimed(
     workspace = Workspace(task, scratch / "write")
     # A hidden check gives the search no hint, not even of its pack.
     routes = routed(packs, task.goal, task.checks, task.cell.source if task.cell else code_of(workspace))
-    wanted = [pack for pack in packs if pack.always or not pack.route or pack.name in routes]
-    wanted = [pack for pack in wanted if pack.name not in task.without]
+    wanted = [p for p in packs if (p.is_for_all or p.name in routes) and p.name not in task.without]
     notes += filter(None, (pack.problem() for pack in wanted))
     on = [pack for pack in wanted if not pack.fault]
 
@@ -46,22 +46,25 @@ def claimed(
         scratch,
         model,
         [*_tools(on, notes), *filter(None, [skill])] if capable else [],
-        {
-            name: source if pack.name == "general" else guarded(source, pack)
-            for pack in on
-            for name, source in pack.sources.items()
-        },
+        _sources(on),
         "\n\n".join(filter(None, [*(pack.guidance for pack in on), *guidance.values()])),
         partial(check_for, task=task, packs=packs),
         any(pack.tools for pack in on if pack.origin == "given"),
     )
     if task.without:
         _require_known(task.without, packs)
-    procedure = _first_claim(task, kit, on, notes)
-    procedure.hooked = partial(hooked, packs=on)
+    procedure, owner = _first_claim(task, kit, on, notes)
     _explain(procedure, packs, on, routes, notes)
     _explain_texts(procedure, list(guidance), skill)
-    return procedure, on
+    return procedure, owner, on
+
+
+def _sources(packs: Sequence[Pack]) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
+    for pack in packs:
+        for name, source in pack.sources.items():
+            sources.setdefault(name, source if pack.name == "general" else guarded(source, pack))
+    return sources
 
 
 def _tools(packs: Sequence[Pack], notes: list[str]) -> Iterator[Tool]:
@@ -77,21 +80,25 @@ def _tools(packs: Sequence[Pack], notes: list[str]) -> Iterator[Tool]:
 def _require_known(names: Sequence[str], packs: Sequence[Pack]) -> None:
     tools = (*built_in(), *(tool for pack in packs for tool in pack.tools))
     sources = [name for pack in packs for name in pack.sources]
-    if unknown := set(names) - {*sources, *(pack.name for pack in packs), *(tool.name for tool in tools)}:
+    if unknown := set(names) - {
+        "skill",
+        *sources,
+        *(pack.name for pack in packs),
+        *(tool.name for tool in tools),
+    }:
         raise UsageError(
             f"--without takes a pack, a tool, or one of {', '.join(sources)}, not {min(unknown)!r}."
         )
 
 
-def _first_claim(task: Task, kit: Kit, packs: Sequence[Pack], notes: list[str]) -> Procedure:
+def _first_claim(task: Task, kit: Kit, packs: Sequence[Pack], notes: list[str]) -> tuple[Procedure, Pack]:
     for pack in packs:
         try:
-            with pack.blamed():
+            with pack.blamed(ToolError):
                 if pack.claim and (procedure := pack.claim(task, kit)):
                     if not isinstance(procedure, Procedure):
                         raise TypeError(f"A claim gives a Procedure or None, not {procedure!r}")
-                    procedure.blamed = pack.blamed
-                    return procedure
+                    return procedure, pack
         except PackError as error:
             notes.append(str(error))
     raise UsageError(" ".join(["No pack takes this task, not even the general one.", *notes]))
@@ -102,7 +109,7 @@ def _explain(
 ) -> None:
     for pack in on:
         try:
-            with pack.blamed():
+            with pack.blamed(ToolError, UsageError):
                 for explain in pack.explanations:
                     explain(procedure)
         except PackError as error:

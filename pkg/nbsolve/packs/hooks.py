@@ -2,23 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from nbsolve.agent.run import Run
-from nbsolve.errors import PackError, ToolError
+from nbsolve.errors import PackError, ToolError, UsageError
 from nbsolve.packs.pack import Moment, Pack
 from nbsolve.strategies.search import Source
 from nbsolve.task import Candidate
 from nbsolve.tools import Desk, Tool
 
+MAX_OUTPUT = 50_000  # characters of a tool that is not nbsolve's own
+
 
 def heard(goal: str, packs: Sequence[Pack], notes: list[str]) -> str:
     """The goal as the `input` hooks leave it."""
-    for hook in _hooks(packs, "input"):
+    for pack, hook in _hooks(packs, "input"):
         try:
-            goal = hook(goal) or goal
+            goal = _said(pack, hook, goal) or goal
         except PackError as error:
             notes.append(str(error))
     return goal
@@ -26,9 +29,10 @@ def heard(goal: str, packs: Sequence[Pack], notes: list[str]) -> str:
 
 def finished(result: object, packs: Sequence[Pack]) -> Iterator[str]:
     """The faults of the `finish` hooks."""
-    for hook in _hooks(packs, "finish"):
+    for pack, hook in _hooks(packs, "finish"):
         try:
-            hook(result)
+            with pack.blamed():
+                hook(result)
         except Exception as error:  # the session has ended, and nothing may unsettle that
             yield str(error)
 
@@ -37,22 +41,32 @@ def hooked(tool: Tool, packs: Sequence[Pack]) -> Tool:
     """A broken hook refuses the call, since it may be there to guard or to redact."""
     before, after = _hooks(packs, "before_tool"), _hooks(packs, "after_tool")
     owner = next((pack for pack in packs if tool in pack.tools), None)
+    is_foreign = bool(owner and owner.origin != "built-in")
+
+    def called(call: Callable[[], str], desk: Desk) -> str:
+        try:
+            with _logged(desk), owner.blamed(*[UsageError] * is_foreign) if owner else nullcontext():
+                output = call()
+        except ToolError as error:  # a hook that redacts must see this too
+            output = f"Error: {error}"
+        return _cut(output) if is_foreign else output
 
     def around(call: Callable[[], str], desk: Desk, arguments: str) -> str:
-        try:
-            for hook in before:
-                if refusal := hook(tool.name, json.loads(arguments)):
+        with _logged(desk):
+            for pack, hook in before:
+                if refusal := _said(pack, hook, tool.name, json.loads(arguments)):
                     raise ToolError(refusal)
-            output = _blaming(owner, call) if owner else call()
-            for hook in after:
-                changed = hook(tool.name, json.loads(arguments), output)
+            # What a tool did to the desk is gone after a resume, so it must do that again.
+            if is_foreign and tool.effect != "read" and not tool.parameters.is_given_anything:
+                output = desk.once(f"{tool.name} {arguments}", partial(called, call, desk))
+            else:
+                output = called(call, desk)
+            for pack, hook in after:
+                changed = _said(pack, hook, tool.name, json.loads(arguments), output)
                 output = output if changed is None else changed
-        except PackError as error:
-            desk.session.log("remark", summary=desk.hide(str(error)))
-            raise ToolError(str(error)) from None
         return output
 
-    return replace(tool, around=around)
+    return replace(tool, around=around, is_foreign=is_foreign)
 
 
 def guarded(source: Source, pack: Pack) -> Source:
@@ -60,7 +74,7 @@ def guarded(source: Source, pack: Pack) -> Source:
 
     def each(items: Callable[[], Iterable[Any]], kind: type, run: Run) -> Iterator[Any]:
         try:
-            with pack.blamed():
+            with pack.blamed(ToolError):
                 for item in items():
                     if not isinstance(item, kind):
                         raise TypeError(f"A source yields lists of Candidates, and gave {item!r}")
@@ -74,15 +88,28 @@ def guarded(source: Source, pack: Pack) -> Source:
     )
 
 
-def _hooks(packs: Sequence[Pack], moment: Moment) -> list[Callable[..., str | None]]:
-    return [partial(_text, pack, hook) for pack in packs for when, hook in pack.hooks if when == moment]
+def _cut(output: str) -> str:
+    over = len(output) - MAX_OUTPUT
+    return f"{output[:MAX_OUTPUT]}\n[{over:,} more characters are cut]" if over > 0 else output
 
 
-def _text(pack: Pack, hook: Callable[..., Any], *arguments: Any) -> str | None:
-    said = _blaming(pack, partial(hook, *arguments))
+def _hooks(packs: Sequence[Pack], moment: Moment) -> list[tuple[Pack, Callable[..., Any]]]:
+    return [(pack, hook) for pack in packs for when, hook in pack.hooks if when == moment]
+
+
+def _said(pack: Pack, hook: Callable[..., Any], *arguments: Any) -> str | None:
+    """A guard that returns True has meant something, so that must not count as nothing."""
+    with pack.blamed():
+        if (said := hook(*arguments)) and not isinstance(said, str):
+            raise TypeError(f"A hook gives a text or None, not {said!r}")
     return said if isinstance(said, str) else None
 
 
-def _blaming(pack: Pack, call: Callable[[], Any]) -> Any:
-    with pack.blamed():
-        return call()
+@contextmanager
+def _logged(desk: Desk) -> Iterator[None]:
+    """A pack's fault is told to the user, and is a refusal to the model."""
+    try:
+        yield
+    except PackError as error:
+        desk.session.log("remark", summary=desk.hide(str(error)))
+        raise ToolError(str(error)) from None

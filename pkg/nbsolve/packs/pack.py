@@ -1,18 +1,16 @@
 """A pack is the one plug-in unit. Its `register(api)` is given the pack itself, to fill."""
 
-import os
 import re
-import shutil
-import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
-from nbsolve.errors import NbsolveError, PackError, UsageError
+from nbsolve.errors import NbsolveError, PackError, ToolError, UsageError
+from nbsolve.packs.manifest import Manifest, missing
 
 if TYPE_CHECKING:
     from nbsolve.checks import Check
@@ -43,24 +41,20 @@ class Flag:
 
 
 @dataclass(eq=False)
-class Pack:
+class Pack(Manifest):
     name: str
+
+    # What it adds.
     tools: Sequence["Tool"] = ()
     checks: Mapping[str, Callable[..., "Check"]] = field(default_factory=dict)
-    sources: Mapping[str, "Source"] = field(
-        default_factory=dict
-    )  # of candidates, in the order to draw on them
+    sources: Mapping[str, "Source"] = field(default_factory=dict)  # in the order to draw on them
     guidance: str = ""  # for the model
-    requires: Sequence[str] = ()  # modules
     claim: Claim | None = None  # for a task that it carries out its own way
-    declines: str = ""  # why a task that is routed to it may not be claimed
-
-    # The rest of the manifest.
-    description: str = ""
-    programs: Sequence[str] = ()
-    install: str = ""  # the line that meets its requirements
-    route: Mapping[str, str] = field(default_factory=dict)  # patterns for the `goal` and the `code`
-    always: bool = False  # it is on even for a task that its route does not match
+    hooks: list[tuple[Moment, Callable[..., Any]]] = field(default_factory=list)
+    commands: dict[str, Command] = field(default_factory=dict)
+    flags: dict[str, Flag] = field(default_factory=dict)
+    explanations: list[Callable[["Procedure"], None]] = field(default_factory=list)
+    check_requires: dict[str, Sequence[str]] = field(default_factory=dict)
 
     # Set by whatever found it.
     origin: str = "given"
@@ -70,12 +64,6 @@ class Pack:
     options: Mapping[str, Any] = field(default_factory=dict)  # the task's
     register: Callable[["Pack"], object] | None = None  # until it has been called
     fault: str = ""  # why it cannot be used
-
-    hooks: list[tuple[Moment, Callable[..., Any]]] = field(default_factory=list)
-    commands: dict[str, Command] = field(default_factory=dict)
-    flags: dict[str, Flag] = field(default_factory=dict)
-    explanations: list[Callable[["Procedure"], None]] = field(default_factory=list)
-    check_requires: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def tool(self, function: F, effect: "Effect" = "execute", name: str = "") -> F:
         """For the model, which is told the function's docstring and parameters."""
@@ -87,7 +75,8 @@ class Pack:
     def check(self, make: F, name: str = "", requires: Sequence[str] = ()) -> F:
         """For `--check "PACK:NAME key=value"`. The keys are the parameters of `make`, which gives a Check."""
         name = name or _spelt(make)
-        self.checks, self.check_requires[name] = {**self.checks, name: make}, requires
+        self.checks = {**self.checks, name: make}
+        self.check_requires[name] = [requires] if isinstance(requires, str) else requires
         return make
 
     def source(self, function: F, name: str = "") -> F:
@@ -107,20 +96,22 @@ class Pack:
 
     def hook(self, function: F, moment: Moment | None = None) -> F:
         """With no `moment`, the function's name is it."""
-        named: Any = moment or function.__name__.removeprefix("on_")
+        named: Any = moment or _spelt(function).replace("-", "_").removeprefix("on_")
         if named not in get_args(Moment):
             raise ValueError(f"A hook is for one of {', '.join(get_args(Moment))}, not {named!r}")
-        self.hooks.append((named, function))
+        self.hooks.append((named, _plain(function)))
         return function
 
     def command(self, function: F, name: str = "", complete: Callable[[], Iterable[str]] = tuple) -> F:
         """`nbsolve NAME`. Parameters with a default are its options, and the others its arguments."""
-        self.commands[name or _spelt(function)] = Command(function, complete)
+        self.commands[name or _spelt(function)] = Command(_plain(function), complete)
         return function
 
     def flag(self, name: str, default: T, help: str = "") -> T:
         """An option of each task. The result is its value: as given, else as in the settings, else the default."""
         name = name.lstrip("-").replace("-", "_")
+        if not isinstance(default, bool | int | float | str | None):  # a session's log must hold it
+            raise TypeError(f"The flag {name} must be a bool, a number or text, not {default!r}")
         self.flags[name] = Flag(default, help)
         values = (self.options.get(name), self.settings.get(name), default)
         value: Any = next((each for each in values if each is not None), None)
@@ -129,40 +120,53 @@ class Pack:
             raise UsageError(f"{name} must be of type {type(default).__name__}, not {value!r}.")
         return value  # type: ignore[no-any-return]
 
+    def knows(self, flag: str) -> bool:
+        """Even if it is broken, since the flag's value may be why."""
+        self.problem()
+        return flag in self.flags
+
+    def for_task(self, root: Path, tables: Mapping[str, Any], options: Mapping[str, Any]) -> "Pack":
+        """A copy for `register` to fill."""
+        filled = copy(self)
+        vars(filled).update(
+            {name: copy(part) for name, part in vars(self).items() if type(part) in (list, dict)}
+        )
+        filled.root, filled.settings, filled.options = root, tables.get(self.name, {}), options
+        return filled
+
     def problem(self) -> str:
         """Why it cannot be used, if it cannot. Its code is loaded by this, once its requirements are met."""
         self.fault = self.fault or self.lacks(self.requires, self.programs)
         if self.register and not self.fault:
             register, self.register = self.register, None
             try:
-                with self.blamed():
+                with self.blamed(UsageError, ToolError):
                     register(self)
             except PackError as error:
                 self.fault = str(error)
-            except UsageError as error:
-                self.fault = f"The {self.name} pack is broken: {error}"
         return self.fault
 
     def lacks(self, modules: Sequence[str], programs: Sequence[str] = ()) -> str:
-        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        missing = [module for module in modules if not find_spec(module.partition(".")[0])]
-        missing += [program for program in programs if not shutil.which(program, path=path)]
+        if not (absent := missing(modules, programs)):
+            return ""
         remedy = f": {self.install}" if self.install else "."
-        return f"The {self.name} pack needs {', '.join(missing)}, which cannot be found{remedy}" * bool(
-            missing
-        )
+        return f"The {self.name} pack needs {', '.join(absent)}, which cannot be found{remedy}"
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Whatever the pack's code raises by mistake becomes a PackError that names it."""
+    def blamed(self, *also: type[NbsolveError]) -> Iterator[None]:
+        """Whatever the pack's code raises by mistake becomes a PackError that names it.
+
+        One of our own errors is taken to be meant, unless it is `also` a mistake in this place.
+        """
         try:
             yield
-        except NbsolveError:
-            raise
         except (Exception, SystemExit) as error:
+            if isinstance(error, NbsolveError) and not isinstance(error, also):
+                raise
             if isinstance(error, OSError) and self.origin == "built-in":  # the machine's fault
                 raise
-            said = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_SAID]
+            said = str(error) if isinstance(error, NbsolveError) else f"{type(error).__name__}: {error}"
+            said = " ".join(said.split())[:_MAX_SAID]
             raise PackError(f"The {self.name} pack is broken{self._place(error)}: {said}") from error
 
     def _place(self, error: BaseException) -> str:
@@ -181,4 +185,14 @@ class Pack:
 
 def _spelt(function: Callable[..., Any]) -> str:
     """`word_count` and `WordCount` are both `word-count`."""
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", function.__name__.strip("_")).lower()
+    from nbsolve.tools.parameters import described
+
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", described(function).__name__.strip("_")).lower()
+
+
+def _plain(function: F) -> F:
+    from nbsolve.tools.parameters import is_async
+
+    if is_async(function):
+        raise TypeError(f"{_spelt(function)} is async: give a plain function")
+    return function

@@ -1,10 +1,10 @@
 """Rules, not a model, say what kind of task this is."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from nbsolve.errors import ToolError
+from nbsolve.packs.manifest import rule
 from nbsolve.packs.pack import Pack
 from nbsolve.task import pack_check
 from nbsolve.workspace import Workspace
@@ -27,14 +27,6 @@ def routed(packs: Sequence[Pack], goal: str, checks: Sequence[str], code: str) -
         ):
             reasons.setdefault(name, f"{wording} {words!r}.")
     return reasons
-
-
-def rule(part: str, pattern: str) -> re.Pattern[str]:
-    return (
-        re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
-        if part == "goal"
-        else re.compile(pattern, re.MULTILINE)
-    )
 
 
 def code_of(workspace: Workspace) -> str:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -62,9 +61,6 @@ class Procedure(ABC):
         self.task, self.model, self.guidance = task, kit.model, kit.guidance
         self.workspace = kit.workspace if task is kit.task else Workspace(task, kit.scratch / "write")
         self.capabilities: dict[str, Json] = {}
-        # Set once a pack has claimed the task with it.
-        self.hooked: Callable[[Tool], Tool] = lambda tool: tool
-        self.blamed: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @classmethod
     def divides(cls, task: Task) -> bool:

@@ -1,9 +1,11 @@
 """A tool is a typed function with a declared effect."""
 
+import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from nbsolve.checks import Trials
@@ -11,13 +13,16 @@ from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.store import Session
 from nbsolve.task import CELL, Edits
-from nbsolve.tools.parameters import Parameters
+from nbsolve.tools.parameters import Parameters, described, is_async
 from nbsolve.workspace import Workspace, is_notebook
 
 if TYPE_CHECKING:
     from nbsolve.index import Index
 
 Effect = Literal["read", "write", "execute"]
+Around = Callable[[Callable[[], str], "Desk", str], str]
+
+_NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)  # as the services allow
 
 
 @dataclass
@@ -33,6 +38,24 @@ class Desk:
     @property
     def index(self) -> "Index":
         return index_of(self.workspace, self.edits, lambda done, total: self.trials.tick())
+
+    def once(self, what: str, call: Callable[[], str]) -> str:
+        """For a call that acts outside the private copy. A resume acts on the model's whole reply again."""
+        log = self.session
+        key = hashlib.sha256(f"{log.state.calls} {self.hide(what)}".encode(errors="replace")).hexdigest()[:12]
+        made: Json | None = None
+        earlier: Json | None = None
+        for event in log.events():
+            made = event.data if event.kind == "external" and event.data["call"] == key else made
+            earlier = made if event.kind == "resumed" else earlier
+        if earlier and "output" not in earlier:
+            raise ToolError("The call was cut short, and may or may not have taken effect.")
+        if earlier:
+            return log.blob(earlier["output"]).decode()
+        log.log("external", call=key)
+        output = call()
+        log.log("external", call=key, output=log.keep(self.hide(output).encode(errors="replace")))
+        return output
 
 
 def index_of(workspace: Workspace, edits: Edits, progress: Callable[[int, int], None]) -> "Index":
@@ -53,16 +76,16 @@ class Tool:
     name: str
     effect: Effect
     function: Callable[..., Any]
-    around: Callable[[Callable[[], str], Desk, str], str] | None = (
-        None  # given the call and its valid arguments
+    around: Around | None = (
+        None  # given the call, the desk, and the arguments once they are known to be valid
     )
+    is_foreign: bool = False  # it is not nbsolve's own, so it runs outside the sandbox
 
     @classmethod
     def of(cls, function: Callable[..., Any], effect: Effect = "execute", name: str = "") -> Self:
-        name = name or getattr(function, "__name__", "")
-        if not (callable(function) and name.isascii() and name.replace("-", "_").isidentifier()):
+        if not (callable(function) and _NAME.fullmatch(name := name or described(function).__name__)):
             raise UsageError(f"A tool is a function with a plain name, and {function!r} is not.")
-        if inspect.iscoroutinefunction(function):
+        if is_async(function):
             raise UsageError(f"The tool {name} is async: give a plain function.")
         if effect not in get_args(Effect):
             raise UsageError(f"A tool's effect is one of {', '.join(get_args(Effect))}, not {effect!r}.")
@@ -70,28 +93,37 @@ class Tool:
 
     def __call__(self, desk: Desk, arguments: str) -> str:
         try:
-            call = partial(self._text, self._parameters.from_json(arguments := arguments or "{}", desk))
+            call = self.parameters.from_json(arguments := arguments or "{}", desk)
         except ValueError as error:
             raise ToolError(str(error)) from None
-        return self.around(call, desk, arguments) if self.around else call()
+        return self.around(lambda: _text(call()), desk, arguments) if self.around else _text(call())
 
     @cached_property
     def schema(self) -> Json:
-        description = inspect.getdoc(self.function) or self.name
-        return {"name": self.name, "description": description, "parameters": self._parameters.schema}
+        description = inspect.getdoc(described(self.function)) or self.name
+        return {"name": self.name, "description": description, "parameters": self.parameters.schema}
 
     @cached_property
-    def _parameters(self) -> Parameters:
+    def parameters(self) -> Parameters:
         try:
             return Parameters(self.function, Desk)
-        except Exception as error:  # pydantic has a class for each way in which a type will not do
-            reason = str(error).partition(". ")[0]
-            raise UsageError(
-                f"The parameters of the tool {self.name} must be JSON values: {reason}."
-            ) from None
+        except (TypeError, ValueError) as error:
+            raise UsageError(str(error)) from None
 
-    def _text(self, arguments: Json) -> str:
-        from pydantic_core import to_json
 
-        result = self.function(**arguments)
-        return result if isinstance(result, str) else to_json(result, fallback=repr).decode()
+def jsonable(value: Any) -> Any:
+    """As JSON data. Arrays become lists, plotly figures dicts, and whatever has no such form its repr."""
+    from pydantic_core import to_jsonable_python
+
+    def plain(odd: Any) -> Any:
+        convert = getattr(odd, "tolist", None) or getattr(odd, "to_plotly_json", None)
+        return convert() if convert else repr(odd)
+
+    return to_jsonable_python(value, fallback=plain)
+
+
+def _text(result: Any) -> str:
+    from pydantic_core import to_json
+
+    data = result if isinstance(result, str) else jsonable(result)
+    return data if isinstance(data, str) else to_json(data).decode()
