@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nbsolve.packs import Json
@@ -24,6 +24,7 @@ class Leg:
 
     report: Json
     start: int = 0  # how many steps of the whole run lie before it
+    idle: frozenset[str] = frozenset()  # generators that are known to have no effect
 
     @property
     def steps(self) -> list[Json]:
@@ -58,20 +59,33 @@ class Divergence:
         return [*lines, *self.notes]
 
 
+def with_idle_generators(straight: Leg, equal: Leg) -> Leg:
+    """A generator that differs between two runs with equal results has no part in them."""
+    theirs = equal.state(1)["RNG"]
+    idle = (name for name, state in straight.state(1)["RNG"].items() if state != theirs[name])
+    return replace(straight, idle=frozenset(idle))
+
+
 def placed(straight: Leg, reports: Sequence[Json]) -> list[Leg]:
-    """A resumed process may go back to an earlier checkpoint, or to the start. Its first weights tell."""
     legs = [Leg(reports[0])]
     for report in reports[1:]:
         stopped = max(legs[-1].saves, default=legs[-1].end)
-        first = [step["trained"] for step in report["steps"][:1]]
-        starts = [stopped, *sorted((step for step in straight.saves if step < stopped), reverse=True), 0]
-        matches = (
-            start
-            for start in starts
-            if start < straight.end and [straight.state(start + 1)["trained"]] == first
+        legs.append(
+            Leg(report, _start(straight, report["steps"][0], stopped) if report["steps"] else stopped)
         )
-        legs.append(Leg(report, next(matches, stopped)))
     return legs
+
+
+def _start(straight: Leg, first: Json, stopped: int) -> int:
+    """A resumed process may go back to an earlier checkpoint, or to the very start. Its first step tells."""
+    for start in sorted({stopped, *straight.saves}, reverse=True):
+        if (
+            start <= min(stopped, straight.end - 1)
+            and straight.state(start + 1)["trained"] == first["trained"]
+        ):
+            return start
+    afresh = all(straight.state(1)[state] == first[state] for state in ("trained", "optimiser", "data order"))
+    return 0 if afresh else stopped
 
 
 def compared(straight: Leg, leg: Leg) -> Iterator[tuple[int, Differences]]:
@@ -83,7 +97,7 @@ def compared(straight: Leg, leg: Leg) -> Iterator[tuple[int, Differences]]:
     }
     for step in range(leg.start + 1, min(leg.end, straight.end) + 1):
         wanted, found = straight.state(step), leg.state(step)
-        wanted["RNG"] = {name: wanted["RNG"][name] for name in used}
+        wanted["RNG"] = {name: wanted["RNG"][name] for name in sorted(used - straight.idle)}
         differences = {state: _differences(state, wanted[state], found[state]) for state in STATES}
         if wanted["trained"] != found["trained"] and not differences["weights"]:
             differences["weights"] = ["the parameters that the optimiser trains"]

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+ENDLESS = "never ends"
+
 
 class Event(NamedTuple):
     kind: str  # acquire, release, lock, unlock, call, raise, stuck or crash
@@ -34,7 +36,7 @@ def fault(events: Sequence[Event], ended: bool = True) -> Fault | None:
             held[event.resource] -= 1
         elif event.kind == "stuck":
             return Fault(
-                "deadlock", "the threads never end" if event.text == "never ends" else "no thread can go on"
+                "deadlock", "the threads never end" if event.text == ENDLESS else "no thread can go on"
             )
         elif event.kind == "crash":
             return Fault("crash", f"{event.actor} raises an error that nothing handles")

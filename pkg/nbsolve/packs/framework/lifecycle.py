@@ -64,7 +64,7 @@ class Lifecycle(Check):
             trace = [Event(*map(str, row)) for row in rows]
             if fault := ledger.fault(trace):
                 return _failed(trace, fault, runs, complete=unexplored is None)
-        if self._order["acquire"] and not report["acquisitions"]:
+        if self._order["acquire"] and not report["acquired"]:
             advice = "If the resource is what acquire is called with, add handle=arguments."
             return Verdict("failed", f"Nothing was acquired in {runs} run{'s' * (runs > 1)}. {advice}")
         detail = f"No leak, double release or deadlock in {runs} run{'s' * (runs > 1)}"

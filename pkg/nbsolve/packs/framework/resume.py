@@ -8,11 +8,11 @@ from pydantic import Field
 
 from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict
 from nbsolve.packs.framework import plots
-from nbsolve.packs.framework.divergence import Divergence, Leg, divergence, placed
+from nbsolve.packs.framework.divergence import Divergence, Leg, divergence, placed, with_idle_generators
 from nbsolve.packs.framework.settings import Unfinished, job, script_line, words
 
 MAX_STEPS = 10_000
-_RESTARTS = 3
+_RESTARTS, _LAST_HASH_SEED = 3, 2**32 - 1
 _NO_STEP = (
     "No step of a torch.optim optimiser was seen in the script's own process. If it found a finished run's "
     "checkpoint, name that with checkpoint=, and the check will start without it."
@@ -61,50 +61,69 @@ class Resume(Check):
             return self._altered(trials, seconds, straight) or verdict
         return verdict
 
-    def _straight(self, trials: Trials, edits: Edits, seconds: float) -> Leg:
-        order = {"arguments": self._script, "enough": self._steps, "limit": MAX_STEPS}
-        report = self._job(trials, edits, seconds, [order])
+    def _straight(self, trials: Trials, edits: Edits, seconds: float, **order: int) -> Leg:
+        whole = {"arguments": self._script, "enough": self._steps, "limit": MAX_STEPS}
+        report = self._job(trials, edits, seconds, [whole | order])
         [leg] = report["legs"]
         if not leg["steps"]:
             raise Unfinished(Verdict("failed" if edits else "could not run", _NO_STEP))
         return Leg(leg | {"hashes": report["hashes"]})
 
     def _judged(self, trials: Trials, edits: Edits, seconds: float, straight: Leg) -> Verdict:
+        # Forks share the hashes of strings, and so the order of their sets, as no two real runs do.
+        hashes = self._process == "new" or (self._process == "auto" and straight.report["hashes"])
         try:
-            legs = placed(straight, self._job(trials, edits, seconds, self._orders(straight))["legs"])
-            if not legs[0].saves:
-                return Verdict("failed", f"The run with first= saved no checkpoint. {self._saving}")
-            for index, leg in enumerate(legs):
-                parted = divergence(straight, leg)
-                if fault := _fault(straight, legs[: index + 1], parted, last=leg is legs[-1]):
-                    again = self._straight(trials, edits, seconds)
-                    if chance := divergence(straight, again):
-                        return _not_deterministic(straight, again, chance, "two uninterrupted runs")
-                    if parted and not index:
-                        return self._parted_early(straight, leg, parted)
-                    return _failed(fault, "resume", straight, legs, parted)
+            legs = placed(straight, self._job(trials, edits, seconds, self._orders(straight, hashes))["legs"])
+            verdict = self._compared(straight, legs)
+            if verdict.passed and not hashes:
+                return verdict
+            again = self._straight(trials, edits, seconds, **{"hash_seed": _LAST_HASH_SEED} if hashes else {})
         except Unfinished as unfinished:
             return unfinished.verdict
-        return _passed(straight, legs)
+        if chance := divergence(straight, again):
+            return _not_deterministic(straight, again, chance)
+        return verdict
 
-    def _orders(self, straight: Leg) -> list[Json]:
+    def _orders(self, straight: Leg, hashes: bool) -> list[Json]:
         """One run, which is killed after several of its checkpoints, so a resumed run's own saves are tested too."""
         resumed = {"arguments": [*self._script, *self._resume], "limit": straight.end + 1}
-        if self._first:
-            orders = [resumed | {"arguments": [*self._script, *self._first]}, resumed]
-        else:
-            orders = [*(resumed | {"stop": step} for step in self._stops(straight)), resumed]
-            orders[0]["arguments"] = self._script
-        if self._process == "new":
-            return [order | {"hash_seed": seed} for seed, order in enumerate(orders, 1)]
-        if self._process == "auto" and straight.report["hashes"]:
-            orders[0] = orders[0] | {
-                "hash_seed": 1
-            }  # its steps and its checkpoint are both compared with forks
+        orders: list[Json] = [
+            resumed | {"stop": step} for step in ([] if self._first else self._stops(straight))
+        ]
+        orders = [*(orders or [{**resumed}]), resumed]
+        orders[0]["arguments"] = [*self._script, *self._first]
+        # One new interpreter is enough to have a checkpoint written under other hashes than it is read.
+        for seed, order in enumerate(orders if self._process == "new" else orders[:hashes], 1):
+            order["hash_seed"] = seed
         return orders
 
+    def _compared(self, straight: Leg, legs: Sequence[Leg]) -> Verdict:
+        if not legs[0].saves:
+            return Verdict("failed", f"The run that was to be resumed saved no checkpoint. {self._saving}")
+        if parted := divergence(straight, legs[0]):
+            if not self._first:
+                return _not_deterministic(straight, legs[0], parted)
+            fault = (
+                f"The run with first= differs at step {parted.step}, before any resume, first in: {parted.state}. "
+                "Its arguments must only shorten the run."
+            )
+            return _failed(fault, straight, legs[:1], parted)
+        straight = with_idle_generators(straight, legs[0])
+        for count, leg in enumerate(legs[1:], 2):
+            parted = divergence(straight, leg)
+            if fault := _fault(straight, legs[:count], parted, last=count == len(legs)):
+                return _failed(fault, straight, legs, parted)
+        return _passed(straight, legs)
+
     def _stops(self, straight: Leg) -> list[int]:
-        usable = [step for step in straight.saves if step < straight.end]
+        # A script may save other things too, such as its best model.
+        names = {PurePath(word.rpartition("=")[2]).name for word in self._resume}
+        named = [
+            step
+            for step, save in straight.saves.items()
+            if names & {PurePath(file).name for file in save["files"]}
+        ]
+        usable = [step for step in named or straight.saves if step < straight.end]
         if not usable:
             remedy = 'If it saves only at its end, say how to stop it sooner, as in first="--epochs 1".'
             detail = (
@@ -122,15 +141,6 @@ class Resume(Check):
         if self._checkpoint:
             return f"Nothing was written to {self._checkpoint}."
         return "If it does not use torch.save, name its file with checkpoint=."
-
-    def _parted_early(self, straight: Leg, leg: Leg, parted: Divergence) -> Verdict:
-        if not self._first:
-            return _not_deterministic(straight, leg, parted, "two runs in separate interpreters")
-        fault = (
-            f"The run with first= already differs at step {parted.step}, before any resume, first in: {parted.state}. "
-            "Its arguments must only shorten the run."
-        )
-        return _failed(fault, "settings", straight, [leg], parted)
 
     def _altered(self, trials: Trials, seconds: float, straight: Leg) -> Verdict | None:
         """Any run resumes well once dropout, shuffling and momentum are gone, so a repair must leave them be."""
@@ -159,9 +169,9 @@ class Resume(Check):
 
 def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: bool) -> str:
     """What is wrong with the newest of these processes."""
-    leg, stopped = legs[-1], legs[-2].end if legs[1:] else 0
+    leg, stopped = legs[-1], legs[-2].end
     opening = f"Resumed after step {stopped}{', for the second time or later' * (len(legs) > 2)}"
-    if stopped and leg.steps and not leg.start:
+    if leg.steps and not leg.start:
         return f"{opening}, it starts from the initial weights. First state that differs: weights."
     if parted:
         return f"{opening}, it differs at step {parted.step}. First state that differs: {parted.state}."
@@ -174,20 +184,23 @@ def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: 
     return ""
 
 
-def _failed(fault: str, cause: str, straight: Leg, legs: Sequence[Leg], parted: Divergence | None) -> Verdict:
-    metrics = {"steps": straight.end, "deterministic": int(cause != "chance")}
+def _failed(
+    fault: str, straight: Leg, legs: Sequence[Leg], parted: Divergence | None, deterministic: bool = True
+) -> Verdict:
+    metrics = {"steps": straight.end, "deterministic": int(deterministic)}
     if parted:
         metrics["first_different_step"] = parted.step
     detail = "\n".join([fault, *(parted.evidence() if parted else ())])
-    other = "second run" if cause == "chance" else "interrupted"
-    return Verdict("failed", detail, metrics=metrics, plots=[plots.restarts(straight, legs, parted, other)])
+    figure = plots.restarts(straight, legs, parted, "interrupted" if deterministic else "second run")
+    return Verdict("failed", detail, metrics=metrics, plots=[figure])
 
 
-def _not_deterministic(straight: Leg, other: Leg, parted: Divergence, which: str) -> Verdict:
+def _not_deterministic(straight: Leg, other: Leg, parted: Divergence) -> Verdict:
     fault = (
-        f"The script is not deterministic: {which} differ at step {parted.step}, first in: {parted.state}."
+        f"The script is not deterministic: with no resume, two runs differ at step {parted.step}, "
+        f"first in: {parted.state}. {_SEEDING}"
     )
-    return _failed(f"{fault} {_SEEDING}", "chance", straight, [other], parted)
+    return _failed(fault, straight, [other], parted, deterministic=False)
 
 
 def _passed(straight: Leg, legs: Sequence[Leg]) -> Verdict:

@@ -1,13 +1,14 @@
-"""One run of a scenario, which follows a list of choices and then always takes the first."""
+"""One run of a scenario, which takes the first option of each choice but where it is told to depart."""
 
 import gc
 import inspect
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
-from functools import reduce, wraps
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
+from functools import partial, reduce, wraps
+from io import StringIO
 from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -20,7 +21,6 @@ from nbsolve.packs.framework.ledger import Event
 
 
 class Choice(NamedTuple):
-    taken: int
     costs: Sequence[int]  # of each option, in preemptions
     events: int  # how many came before it
 
@@ -30,17 +30,17 @@ class Injected(OSError, RuntimeError):
 
 
 class Execution:
-    def __init__(self, job: Data, prefix: Sequence[int], bound: float) -> None:
+    def __init__(self, job: Data, departures: Mapping[int, int], bound: float) -> None:
         """It is given up on reaching `bound` events, since a trace that short is known already."""
         self.events: list[Event] = []
         self.choices: list[Choice] = []
         self.given_up = False
-        self._job, self._prefix, self._bound = job, prefix, bound
+        self._job, self._departures, self._bound = job, departures, bound
         self._scheduler = Scheduler(self._choose, self._note, self._crashed)
         self._names: dict[object, str] = {}
         self._kept: list[object] = []  # so that no id is used twice
         self._kinds: Counter[str] = Counter()
-        self._faults = 0
+        self._faults, self._undo = 0, ExitStack()
         self._key_size = 1  # how many of its arguments name what a call releases
 
     def run(self) -> None:
@@ -49,7 +49,12 @@ class Execution:
         random.seed(0)
         if self._job["lines"]:
             self._scheduler.tracer = self._trace
-        with ExitStack() as self._undo:
+        with (
+            self._undo,
+            redirect_stdout(StringIO()),
+            redirect_stderr(StringIO()),
+            patch("sys.path", [*sys.path]),
+        ):
             self._scheduler.run(self._main)
 
     def _main(self) -> None:
@@ -88,17 +93,16 @@ class Execution:
             eval(f"it.{job['end']}", names)
 
     def _wrap(self, target: Data, role: Callable[..., Any]) -> None:
-        *path, name = target["expression"].split(".")
-        owner = reduce(getattr, path, module_of(target))
+        label = target["expression"]
+        *path, name = label.split(".")
+        owner: object = reduce(getattr, path, module_of(target))
         original = getattr(owner, name)
         if inspect.isclass(original):
             owner, name, original = original, "__init__", original.__init__
+            label += ".__init__"
         stored = inspect.getattr_static(owner, name)
-        function = (
-            getattr(stored, "__func__", original)
-            if isinstance(stored, (classmethod, staticmethod))
-            else original
-        )
+        decorated = isinstance(stored, (classmethod, staticmethod))
+        function = stored.__func__ if decorated else original
         if role == self._release:
             with suppress(ValueError):
                 given = inspect.signature(function).parameters.values()
@@ -111,34 +115,26 @@ class Execution:
             if self._scheduler.halted:
                 return function(*arguments, **keywords)
             self._scheduler.wait()
-            return role(
-                target["expression"],
-                lambda: function(*arguments, **keywords),
-                [*arguments, *keywords.values()],
-                name,
-            )
+            return role(label, partial(function, *arguments, **keywords), [*arguments, *keywords.values()])
 
-        kind: Callable[..., object] = (
-            type(stored) if isinstance(stored, (classmethod, staticmethod)) else lambda same: same
-        )
-        self._undo.enter_context(patch.object(owner, name, kind(wrapper)))
+        self._undo.enter_context(patch.object(owner, name, type(stored)(wrapper) if decorated else wrapper))
         for module in own_modules().values():  # `from pool import take` has a name of its own
             vars(module).update(
                 {alias: wrapper for alias, value in vars(module).items() if value is original}
             )
 
-    def _acquire(self, label: str, call: Callable[[], Any], arguments: list[Any], name: str) -> Any:
+    def _acquire(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
         result = call()
         if self._job["handle"] == "arguments":
-            handles = [] if result is False else [tuple(arguments[: self._key_size])]
+            handles: list[object] = [] if result is False else [tuple(arguments[: self._key_size])]
         else:
-            handles = _handles(arguments[0] if name == "__init__" else result)
+            handles = _handles(arguments[0] if label.endswith("__init__") else result)
         for handle in handles:
             resource = self._name(handle)
             self._note("acquire", f"acquires {resource}", resource)
         return result
 
-    def _release(self, label: str, call: Callable[[], Any], arguments: list[Any], name: str) -> Any:
+    def _release(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
         if self._job["handle"] == "arguments":
             handles: list[object] = [tuple(arguments[: self._key_size])]
         else:
@@ -156,7 +152,7 @@ class Execution:
             self._note("release", f"releases {resource}", resource)
         return call()
 
-    def _fails(self, label: str, call: Callable[[], Any], arguments: list[Any], name: str) -> Any:
+    def _fails(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
         if self._faults < self._job["faults"] and self._choose([0, 0]):
             self._faults += 1
             self._note("raise", f"gets an error from {label}")
@@ -181,10 +177,8 @@ class Execution:
     def _choose(self, costs: Sequence[int]) -> int:
         if len(costs) == 1:
             return 0
-        index = len(self.choices)
-        taken = self._prefix[index] % len(costs) if index < len(self._prefix) else 0
-        self.choices.append(Choice(taken, costs, len(self.events)))
-        return taken
+        self.choices.append(Choice(costs, len(self.events)))
+        return self._departures.get(len(self.choices) - 1, 0) % len(costs)
 
     def _note(self, kind: str, text: str, resource: str = "", **known: str) -> None:
         if self._scheduler.halted:

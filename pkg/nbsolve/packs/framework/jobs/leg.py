@@ -1,6 +1,7 @@
 """One process of a training run: it notes the state at each step and each save, and dies where it is told to."""
 
 import json
+import math
 import os
 import random
 import sys
@@ -17,7 +18,7 @@ import torch
 from torch.optim import Optimizer
 
 from nbsolve.packs.framework.jobs import states
-from nbsolve.packs.framework.jobs.loading import Data, own_modules, reported, run_script
+from nbsolve.packs.framework.jobs.loading import Data, own_modules, reported, root, run_script
 from nbsolve.packs.framework.jobs.watching import Watcher, follow, parameters, seed, tensors
 
 _STEPS_AFTER_A_SAVE = 10
@@ -37,7 +38,7 @@ def run_leg(order: Data) -> NoReturn:
 
 def checkpoints(pattern: str) -> dict[str, tuple[int, int]]:
     """The files that match, or are in a folder that does, each with its size and time."""
-    matches = Path().glob(pattern) if pattern else ()
+    matches = Path(root()).glob(pattern) if pattern else ()
     files = (file for match in matches for file in (match, *match.rglob("*")) if file.is_file())
     return {str(file): (file.stat().st_size, file.stat().st_mtime_ns) for file in files}
 
@@ -135,7 +136,7 @@ class _Leg(Watcher):
         if "stop" in order and done >= order["stop"] and done in self._saves:
             return True
         tested = any(0 < step <= done - _STEPS_AFTER_A_SAVE for step in self._saves)
-        return bool(done >= order["limit"] or (tested and done >= order.get("enough", order["limit"])))
+        return bool(done >= order["limit"] or (tested and done >= order.get("enough", math.inf)))
 
     def _begin_step(self) -> None:
         self._batches, self._modes, self.loss = [], [], 0.0
@@ -166,8 +167,8 @@ class _Leg(Watcher):
             save(obj, f, *arguments, **keywords)
             file = os.fspath(f) if named else getattr(f, "name", None)
             pattern = self._order["checkpoint"]
-            if file is not None and (not pattern or checkpoints(pattern) != self._files):
-                self._note_save(obj, [] if pattern else [str(file)])
+            if isinstance(file, str) and (not pattern or checkpoints(pattern) != self._files):
+                self._note_save(obj, [] if pattern else [str(Path(file).absolute())])
 
         return saving
 

@@ -5,6 +5,7 @@ import os
 import runpy
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,16 +15,22 @@ from nbsolve.packs import describe, module_name
 Data = dict[str, Any]
 
 
+@cache
+def root() -> str:
+    """Of the private copy, with a separator at its end. It is first asked for before a script can change folder."""
+    return f"{Path.cwd()}{os.sep}"
+
+
 def run_script(script: Mapping[str, Any]) -> None:
     """Its `arguments` are what follows `python`. With a `source`, it runs as if it stood in the workspace."""
     arguments = script["arguments"]
     try:
         if arguments[0] == "-m":
             sys.argv = list(arguments[1:])
-            sys.path.insert(0, str(Path.cwd()))
+            sys.path.insert(0, root())
             runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
         else:
-            file = Path(arguments[0]).absolute()
+            file = Path(root(), arguments[0])
             sys.argv = list(arguments)
             sys.path.insert(0, str(file.parent))
             main = sys.modules["__main__"] = ModuleType("__main__")
@@ -37,13 +44,13 @@ def run_script(script: Mapping[str, Any]) -> None:
 def module_of(target: Mapping[str, str]) -> ModuleType:
     """A target has a `place`, which is a file or a module, and the `source` of a file outside the workspace."""
     place = target["place"]
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
+    sys.path.insert(0, root())
     if not target["source"]:
-        return importlib.import_module(module_name(place) if place.endswith(".py") else place)
+        return importlib.import_module(module_name(root() + place) if place.endswith(".py") else place)
     if place not in sys.modules:
-        sys.modules[place] = ModuleType(place)
-        exec(compile(target["source"], Path(Path(place).name).absolute(), "exec"), vars(sys.modules[place]))
+        module = sys.modules[place] = ModuleType(place)
+        module.__file__ = root() + Path(place).name
+        exec(compile(target["source"], module.__file__, "exec"), vars(module))
     return sys.modules[place]
 
 
@@ -53,15 +60,13 @@ def evaluate(target: Mapping[str, str], **names: object) -> Any:
 
 def is_own(filename: str | None) -> bool:
     """Whether this is a file of the project, and not of a library."""
-    return bool(filename and filename.startswith(f"{Path.cwd()}{os.sep}") and "site-packages" not in filename)
+    return bool(filename and filename.startswith(root()) and "site-packages" not in filename)
 
 
 def own_modules() -> dict[str, ModuleType]:
     # Through `vars`, since a lazy module may import something for any attribute.
     modules = ((name, each) for name, each in list(sys.modules.items()) if isinstance(each, ModuleType))
-    prefix = str(Path.cwd())
-    files = ((name, each, str(vars(each).get("__file__"))) for name, each in modules)
-    return {name: each for name, each, file in files if file.startswith(prefix) and is_own(file)}
+    return {name: each for name, each in modules if is_own(str(vars(each).get("__file__")))}
 
 
 def reported(work: Callable[[], Data]) -> Data:

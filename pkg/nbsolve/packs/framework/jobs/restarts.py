@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nbsolve.packs import FORKS
 from nbsolve.packs.framework.jobs.leg import checkpoints, run_leg
-from nbsolve.packs.framework.jobs.loading import Data
+from nbsolve.packs.framework.jobs.loading import Data, root
 from nbsolve.packs.framework.jobs.watching import warm
 
 __all__ = ["run", "warm"]
@@ -78,7 +78,7 @@ def _newest(files: list[str], pattern: str) -> str:
     """The last file written, or the folder that the pattern names and that holds it."""
     last = Path(files[-1] if files else "")
     if pattern:
-        return next((str(match) for match in Path().glob(pattern) if last.is_relative_to(match)), "")
+        return next((str(match) for match in Path(root()).glob(pattern) if last.is_relative_to(match)), "")
     if last.exists():
         return str(last)
     # It was written under another name, and moved into place.

@@ -6,22 +6,29 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import thread as pools
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
-from nbsolve.packs.framework.jobs.loading import is_own
+from nbsolve.packs.framework.jobs.loading import is_own, root
+from nbsolve.packs.framework.ledger import ENDLESS
 
-MAX_TURNS = 5000
-_NOT_A_NAME = ("threading.py", "queue.py")
+_MAX_TURNS, _FAIR_TURNS = 20_000, 100
+_ACTIVE: dict[int, threading.Thread] = vars(threading)["_active"]
 
 
 class Halt(BaseException):
     """Unwinds each thread once a run has been judged."""
+
+
+def _held() -> _thread.LockType:
+    lock = _thread.allocate_lock()
+    lock.acquire()
+    return lock
 
 
 @dataclass(eq=False)
@@ -33,7 +40,8 @@ class Actor:
     deadline: float | None = None
     asleep: bool = False
     waiting: Callable[[], str] = str
-    turn: _thread.LockType = field(default_factory=_thread.allocate_lock)  # released to let it go on
+    turn: _thread.LockType = field(default_factory=_held)  # released to let it go on
+    gone: _thread.LockType = field(default_factory=_held)
 
 
 def place() -> str:
@@ -41,11 +49,7 @@ def place() -> str:
     frame: FrameType | None = sys._getframe()
     while frame and not is_own(frame.f_code.co_filename):
         frame = frame.f_back
-    return (
-        f"{Path(frame.f_code.co_filename).relative_to(Path.cwd()).as_posix()}:{frame.f_lineno}"
-        if frame
-        else ""
-    )
+    return f"{frame.f_code.co_filename.removeprefix(root())}:{frame.f_lineno}" if frame else ""
 
 
 class Scheduler:
@@ -57,31 +61,39 @@ class Scheduler:
         note: Callable[..., None],
         on_error: Callable[[BaseException], None],
     ) -> None:
-        self.choose, self.note, self._on_error = choose, note, on_error
-        self.actors: list[Actor] = []
-        self.halted, self.stuck, self.elapsed, self.turns = False, False, 0.0, 0
-        self.tracer: Callable[..., Any] | None = None
+        self.note, self.halted = note, False
+        self.tracer: Callable[..., Any] | None = None  # for `sys.settrace` in each thread
         self.lock_numbers = count(1)
-        self._local = threading.local()
-        self._ended = _thread.allocate_lock()
+        self._choose, self._on_error = choose, on_error
+        self._actors: list[Actor] = []
         self._threads: dict[threading.Thread, Actor] = {}
-        self._exits: list[_thread.LockType] = []
+        self._elapsed, self._turns, self._since = 0.0, 0, 0
+        self._local, self._ended = threading.local(), _held()
 
     @property
     def me(self) -> Actor:
-        actor: Actor = getattr(self._local, "actor", None) or self.actors[0]
+        actor: Actor = getattr(self._local, "actor", None) or self._actors[0]
         return actor
 
     def run(self, main: Callable[[], object]) -> None:
         """Returns once all but the daemons have ended, or none can go on."""
-        self._ended.acquire()
+
+        def program() -> None:
+            _ACTIVE[_thread.get_ident()] = (
+                threading.main_thread()
+            )  # or the threads that it starts are daemons
+            try:
+                main()
+            finally:
+                vars(pools)["_python_exit"]()
+
         with self._patched():
-            self._spawn(Actor("main"), main).turn.release()
+            self._spawn(Actor("main"), program).turn.release()
             self._ended.acquire()
-            for actor, left in zip(self.actors, self._exits, strict=False):
+            for actor in self._actors:
                 if not actor.done:
                     actor.turn.release()
-                left.acquire(timeout=1)  # one that swallows Halt for ever is left behind
+                actor.gone.acquire(timeout=1)  # one that swallows Halt for ever is left behind
 
     def halt(self) -> None:
         if not self.halted:
@@ -103,39 +115,44 @@ class Scheduler:
             raise Halt
         me = self.me
         me.ready, me.waiting = ready, waiting
-        me.deadline = None if seconds is None else self.elapsed + seconds
+        me.deadline = None if seconds is None else self._elapsed + seconds
         self._switch(me)
         return ready()
 
     def _switch(self, me: Actor) -> None:
-        self.turns += 1
-        alive = sorted((actor for actor in self.actors if not actor.done), key=lambda actor: actor is not me)
-        options = [actor for actor in alive if actor.ready()]
-        if not options:
-            soonest = min((actor.deadline for actor in alive if actor.deadline is not None), default=None)
-            options = [actor for actor in alive if soonest is not None and actor.deadline == soonest]
+        alive = [actor for actor in self._actors if not actor.done]
         if all(actor.daemon for actor in alive):
             return self.halt()
-        if not options or self.turns > MAX_TURNS:
-            self.stuck = True
-            for actor in sorted(alive, key=self.actors.index):
-                self.note(
-                    "stuck", actor.waiting() if not options else "never ends", actor=actor.name, place=""
-                )
+        options = self._options(me, alive)
+        self._turns += len(self._actors) > 1 or not me.ready()  # so that a long import is no endless loop
+        if not options or self._turns > _MAX_TURNS:
+            for actor in alive:
+                self.note("stuck", ENDLESS if options else actor.waiting(), actor=actor.name, place="")
             return self.halt()
         # Nothing bounds how long a thread may take, so a sleeper can wake before any of them.
         sleepers = [actor for actor in alive if actor.asleep and actor not in options and actor is not me]
         costs = [int(options[0] is me and actor is not me) for actor in options] + [1] * len(sleepers)
-        chosen = [*options, *sleepers][self.choose(costs)]
+        chosen = [*options, *sleepers][self._choose(costs)]
         if not chosen.ready() and chosen.deadline is not None:
-            self.elapsed = max(self.elapsed, chosen.deadline)
+            self._elapsed = max(self._elapsed, chosen.deadline)
         if chosen is not me:
+            self._since = self._turns
             chosen.turn.release()
             if not me.done:
                 me.turn.acquire()
-        if self.halted and not me.done:
-            raise Halt
-        return None
+        return self.halt() if self.halted else None
+
+    def _options(self, me: Actor, alive: Sequence[Actor]) -> list[Actor]:
+        """Who can run, with the one that is running first. One that spins must let the others have a turn."""
+        others = [
+            actor for actor in alive if actor is not me and (actor.ready() or actor.deadline is not None)
+        ]
+        turn = others if others and self._turns - self._since > _FAIR_TURNS else alive
+        options = [actor for actor in turn if actor.ready()]
+        if not options:
+            soonest = min((actor.deadline for actor in turn if actor.deadline is not None), default=None)
+            options = [actor for actor in turn if soonest is not None and actor.deadline == soonest]
+        return sorted(options, key=lambda actor: actor is not me)
 
     def _spawn(self, actor: Actor, body: Callable[[], object]) -> Actor:
         def live() -> None:
@@ -153,14 +170,10 @@ class Scheduler:
                 actor.done = True
                 if not self.halted:
                     self._switch(actor)
-                threading._active.pop(_thread.get_ident(), None)  # type: ignore[attr-defined]
-                left.release()
+                _ACTIVE.pop(_thread.get_ident(), None)
+                actor.gone.release()
 
-        left = _thread.allocate_lock()
-        left.acquire()
-        actor.turn.acquire()
-        self.actors.append(actor)
-        self._exits.append(left)
+        self._actors.append(actor)
         _thread.start_new_thread(live, ())
         return actor
 
@@ -171,11 +184,11 @@ class Scheduler:
             raise RuntimeError("threads can only be started once")
 
         def body() -> None:
-            thread._ident = _thread.get_ident()  # type: ignore[attr-defined]
-            threading._active[_thread.get_ident()] = thread  # type: ignore[attr-defined]
+            vars(thread)["_ident"] = _thread.get_ident()
+            _ACTIVE[_thread.get_ident()] = thread
             thread.run()
 
-        self._threads[thread] = self._spawn(Actor(f"thread {len(self.actors)}", thread.daemon), body)
+        self._threads[thread] = self._spawn(Actor(f"thread {len(self._actors)}", thread.daemon), body)
 
     def _join(self, thread: threading.Thread, timeout: float | None = None) -> None:
         if thread not in self._threads:
@@ -183,7 +196,7 @@ class Scheduler:
         other, at = self._threads[thread], place()
         self.wait(lambda: other.done, timeout, lambda: f"waits at {at} for {other.name} to end")
 
-    def _sleep(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         self.me.asleep = True
         self.wait(lambda: False, seconds)
         self.me.asleep = False
@@ -195,10 +208,10 @@ class Scheduler:
         began, epoch = time.monotonic(), time.time()
 
         def now() -> float:
-            self.elapsed += 1e-6
-            return began + self.elapsed
+            self._elapsed += 1e-6
+            return began + self._elapsed
 
-        changes = {
+        changes: dict[object, dict[str, Any]] = {
             threading: {"Lock": Lock, "_allocate_lock": Lock, "_CRLock": None, "_time": now},
             threading.Thread: {
                 "start": lambda thread: self._start(thread),
@@ -207,9 +220,10 @@ class Scheduler:
                     self.wait() and thread in self._threads and not self._threads[thread].done
                 ),
             },
+            pools: {"_global_shutdown_lock": Lock(), "_shutdown": False, "_threads_queues": {}},
             queue: {"time": now, "SimpleQueue": vars(queue)["_PySimpleQueue"]},
             time: {
-                "sleep": self._sleep,
+                "sleep": _sleep,
                 "monotonic": now,
                 "perf_counter": now,
                 "time": lambda: epoch + now() - began,
@@ -223,7 +237,12 @@ class Scheduler:
             _current = None
 
 
-_current: Scheduler | None = None  # a library's lock outlives the run in which it was imported
+_current: Scheduler | None = None  # a library keeps its locks, and `sleep`, past the run that imported it
+
+
+def _sleep(seconds: float) -> None:
+    if _current:
+        _current.sleep(seconds)
 
 
 class Lock:
@@ -232,13 +251,9 @@ class Lock:
         self._scheduler = _current
         # The standard library's inner locks are of no interest, but for the one behind an RLock.
         maker = sys._getframe(1)
-        kind = (
-            type(maker.f_locals.get("self")).__name__
-            if maker.f_code.co_filename.endswith(_NOT_A_NAME)
-            else ""
-        )
-        outer = maker.f_back.f_back if kind == "_RLock" and maker.f_back else maker
-        own = outer and is_own(outer.f_code.co_filename)
+        if type(maker.f_locals.get("self")).__name__ == "_RLock":
+            maker = sys._getframe(3)
+        own = is_own(maker.f_code.co_filename)
         self._name = f"lock #{next(_current.lock_numbers)}" if _current and own else ""
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:

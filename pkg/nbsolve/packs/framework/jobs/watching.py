@@ -78,7 +78,7 @@ class Watcher:
                 self.after_forward(module, (arguments, keywords), result)
             return result
 
-        torch.nn.Module.__call__ = watched
+        torch.nn.Module.__call__ = watched  # type: ignore[method-assign]
 
     def after_forward(self, module: torch.nn.Module, inputs: object, outputs: object) -> None:
         """For each outermost module that is called while gradients are recorded."""

@@ -1,0 +1,217 @@
+import json
+
+import pytest
+
+import nbsolve
+
+POOL = """
+    class Buffer:
+        pass
+
+    class Pool:
+        def take(self):
+            return Buffer()
+
+        def give(self, buffer):
+            pass
+
+    def work():
+        pass
+"""
+DECLARED = "acquire=pool.py:Pool.take release=pool.py:Pool.give"
+IMPORTS = """
+import os, queue, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from pool import Pool, work
+"""
+
+
+@pytest.fixture
+def explore(project):
+    def checked(code, settings=""):
+        root = project({"pool.py": POOL, "app.py": code})
+        (root / "app.py").write_text(IMPORTS + (root / "app.py").read_text())
+        run = "" if "run=" in settings else "run=app.py:main"
+        result = nbsolve.check(f"framework:lifecycle {run} {settings}", workspace=root)
+        return result.checks[0] | {"figures": result.figures}
+
+    return checked
+
+
+def test_the_trace_to_a_leak_is_the_shortest_though_a_longer_one_comes_first(explore):
+    code = """
+        def main():
+            pool = Pool()
+            for _ in range(3):
+                buffer = pool.take()
+                work()
+                pool.give(buffer)
+            pool.take()
+    """
+    assert explore(code, DECLARED)["metrics"]["trace_steps"] == 7
+    found = explore(code, f"{DECLARED} fails=pool.py:work")
+    assert found["detail"].splitlines() == [
+        "Leak: Buffer #1 (from app.py:9) is never released. The shortest trace has 2 steps:",
+        "1. main acquires Buffer #1 (app.py:9)",
+        "2. main gets an error from work (app.py:10)",
+    ]
+    [figure] = found["figures"]
+    assert "gets an error from work" in json.dumps(figure.to_dict(), default=str)
+
+
+def test_calls_are_tried_in_every_order_and_may_be_refused(explore):
+    code = """
+        class Stream:
+            buffer = None
+
+            def open(self):
+                if self.buffer:
+                    raise ValueError("open already")
+                self.buffer = Pool().take()
+
+            def abort(self):
+                if self.buffer:
+                    Pool().give(self.buffer)
+
+            def close(self):
+                self.abort()
+                self.buffer = None
+    """
+    line = f'{DECLARED} run="app.py:Stream()" end=close'
+    assert explore(code, f'{line} calls="open; close"')["metrics"] == {"runs": 31, "complete": 1}
+    detail = explore(code, f'{line} calls="open; close; abort"')["detail"]
+    assert detail.startswith("Double release")
+    assert [row.split()[-1] for row in detail.splitlines() if " calls " in row] == [
+        "open()",
+        "abort()",
+        "close()",
+    ]
+
+
+def test_a_consumer_that_is_never_told_to_stop_is_a_deadlock(explore):
+    code = """
+        def main():
+            items = queue.Queue(1)
+
+            def produce():
+                work()
+                items.put(None)
+
+            threading.Thread(target=produce).start()
+            items.get()
+    """
+    assert explore(code)["passed"]
+    detail = explore(code, "fails=pool.py:work")["detail"]
+    assert detail.startswith("Deadlock") and "main waits at app.py:14 for a signal" in detail
+
+
+def test_a_thread_that_nobody_joins_is_still_watched(explore):
+    code = """
+        def main():
+            lock = threading.RLock()
+            lock.acquire()
+            threading.Thread(target=lock.acquire).start()
+    """
+    assert "lock #1, which main has ended and holds" in explore(code)["detail"]
+
+
+def test_ordinary_concurrency_is_no_fault_and_takes_no_real_time(explore):
+    code = """
+        def main():
+            pool, done, slots = Pool(), [], threading.Semaphore(1)
+
+            def use():
+                with slots:
+                    buffer = pool.take()
+                    time.sleep(3600)
+                    pool.give(buffer)
+                done.append(1)
+
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+            ThreadPoolExecutor(1).submit(use)
+            guard = threading.Lock()
+            while not done:
+                with guard:
+                    pass
+            try:
+                queue.Queue().get(timeout=3600)
+            except queue.Empty:
+                pass
+    """
+    found = explore(code, f"{DECLARED} runs=20")
+    assert found["passed"] and found["metrics"] == {"runs": 20, "complete": 0}
+    assert "cut off" in found["weaknesses"][0]
+
+
+def test_polling_for_what_never_comes_is_a_deadlock(explore):
+    code = """
+        def main():
+            while True:
+                time.sleep(1)
+    """
+    assert explore(code)["detail"].startswith("Deadlock: the threads never end")
+
+
+def test_a_race_within_a_function_needs_lines(explore):
+    code = """
+        closed = False
+
+        def close(pool, buffer):
+            global closed
+            if not closed:
+                closed = True
+                pool.give(buffer)
+
+        def main():
+            pool = Pool()
+            buffer = pool.take()
+            threading.Thread(target=close, args=(pool, buffer)).start()
+            close(pool, buffer)
+    """
+    assert explore(code, DECLARED)["passed"]
+    assert explore(code, f"{DECLARED} lines=true")["detail"].startswith("Double release")
+
+
+def test_a_librarys_functions_can_be_declared(explore):
+    code = """
+        def main():
+            file = os.open(os.devnull, os.O_RDONLY)
+            work()
+            os.close(file)
+    """
+    line = "acquire=os:open release=os:close"
+    assert explore(code, line)["passed"]
+    assert explore(code, f"{line} fails=pool.py:work")["detail"].startswith("Leak: handle #1")
+
+
+def test_a_resource_may_be_named_by_the_arguments_and_counted(explore):
+    code = """
+        def pin(block): pass
+        def unpin(block): pass
+
+        def main():
+            pin(1), pin(1), pin(2), unpin(1), unpin(2)
+    """
+    line = "acquire=app.py:pin release=app.py:unpin"
+    assert explore(code, f"{line} handle=arguments")["detail"].startswith("Leak: handle #1")
+
+
+def test_a_scenario_that_acquires_nothing_proves_nothing(explore):
+    assert explore("def main(): pass", DECLARED)["detail"].startswith("Nothing was acquired")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("run=pool.py:work acquire=pool.py:Pool.take", "both acquire and release"),
+        ("run=missing.py:main", "no such file"),
+        ("run=pool.py:work fails=work", "FILE.py:NAME"),
+        ("run=pool.py:work fails=pool.py:work()", "must name a function"),
+        ("run=pool.py calls=open", "for an object"),
+        ("run=pool.py:Pool() calls=open(", "not a Python expression"),
+        ("run=pool.py:work depth=99", "depth"),
+    ],
+)
+def test_wrong_settings_are_refused(project, settings, message):
+    with pytest.raises(nbsolve.UsageError, match=message):
+        nbsolve.check(f"framework:lifecycle {settings}", workspace=project({"pool.py": POOL}))
