@@ -4,7 +4,8 @@
 
 Each tool gets the same task, visible check, failure and call limit, and is judged by the same hidden tests. ENV is a
 virtual environment with that peer and pytest. The tasks come in a seeded shuffle, with every tool run on one before
-the next, so a run that is cut short is a fair paired sample. A rerun goes on from OUT.
+the next, so a run that is cut short is a fair paired sample. A rerun goes on from OUT. Run it on a quiet machine:
+the checks and the search of small changes have limits by the clock.
 """
 
 import argparse
@@ -37,7 +38,7 @@ from scripted import ScriptedModel, refusal
 
 OURS = {"combined": ("default", "local"), "model-only": ("gate", "local"), "model-free": ("default", "none")}
 PEERS = ("loop", "aider", "mini")
-SECONDS = 3600  # so that a busy machine decides nothing
+SECONDS = 3600  # so that only the call limit binds
 CHECK_SECONDS, REPLY_TOKENS = 10, 768
 
 
@@ -171,6 +172,7 @@ def run(options):
             else:
                 [record] = report.trials
             record = record | {"suite": name, "task": problem.id, "policy": tool, "model": "local"}
+            record["load"] = os.getloadavg()[0]
             (folder / f"{tool}.json").write_text(json.dumps(record))
             print(
                 f"{problem.id:28}{tool:12}{record['outcome']:15}{record['calls']} calls{record['seconds']:7.1f} s",

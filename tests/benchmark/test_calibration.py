@@ -24,6 +24,7 @@ def test_each_way_in_which_a_task_does_not_hold_is_told(tmp_path, capsys):
         "reference/sums.py": MEMORISED,
         "wrong/fine/sums.py": RIGHT,
     }
+    muddled["task.toml"] = ADD["task.toml"].replace('check = "python check.py"', "")
     unrunnable = {"task.toml": 'check = "no-such-program"'}
     suite = write_suite(tmp_path, muddled=ADD | muddled, unrunnable=ADD | unrunnable)
     assert main(["bench", str(suite), "--calibrate"]) == 1

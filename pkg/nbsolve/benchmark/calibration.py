@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
+from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
 from nbsolve.pool import Job, allow
 from nbsolve.views import printable
@@ -53,16 +54,7 @@ def judged(folder: Path, problem: Problem, files: Files, options: Json) -> list[
     )
     checks: list[Json] = result.checks
     if result.status != "unchanged" and all(check["passed"] for check in checks):
-        reason = result.reason or result.question
-        return [
-            {
-                "name": "the checks",
-                "passed": False,
-                "hidden": False,
-                "outcome": "could not run",
-                "detail": reason,
-            }
-        ]
+        raise NbsolveError(f"The checks were not run: {result.reason or result.question}")
     return checks
 
 

@@ -92,6 +92,8 @@ def _stacked(panels: Sequence[_Panel]) -> Json:
         place = {"y": rows, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         data += [{"showlegend": False, **trace, **place} for trace in panel.traces]
         bottom = top - len(rows) * _ROW
+        if any(trace.get("showlegend") for trace in panel.traces):
+            layout["legend"] = {"traceorder": "normal", "y": top / height, "yanchor": "top"}
         grid = {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
         layout[f"xaxis{suffix}"] = {"anchor": f"y{suffix}", **grid, **panel.axis}
         layout[f"yaxis{suffix}"] = {
@@ -117,7 +119,6 @@ def _stacked(panels: Sequence[_Panel]) -> Json:
     layout |= {"height": height + _TOP + _BOTTOM, "margin": {"l": 10, "r": 10, "t": _TOP, "b": _BOTTOM}}
     layout |= {
         "barmode": "stack",
-        "legend": {"traceorder": "normal"},
         "font": {"color": _GREY},
         **TRANSPARENT,
     }

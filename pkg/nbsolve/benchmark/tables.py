@@ -16,7 +16,7 @@ class Table:
 def tables_of(arms: Sequence[Json], comparisons: Sequence[Json], left_out: Sequence[Json]) -> list[Table]:
     tables = [
         Table(
-            "Results",
+            f"Results with {', '.join(dict.fromkeys(arm['model'] for arm in arms))}",
             "Intervals are 95%, over tasks. A false claim is a fix that was offered as working and is wrong.",
             [_result(arm, arms) for arm in arms],
         ),
@@ -51,7 +51,7 @@ def text_of(table: Table) -> str:
 def label(arm: Json, arms: Sequence[Json]) -> str:
     """Only what tells the arms apart."""
     varied = [part for part in ("policy", "model") if len({each[part] for each in arms}) > 1]
-    return ", ".join(arm[part] for part in varied or ("policy", "model"))
+    return ", ".join(arm[part] for part in varied or ["policy"])
 
 
 def _result(arm: Json, arms: Sequence[Json]) -> dict[str, str]:

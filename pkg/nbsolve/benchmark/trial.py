@@ -11,6 +11,7 @@ from nbsolve.benchmark.loaders.replay import CELL_FILE, FAILED_FILE, SETUP_FILE,
 from nbsolve.benchmark.policies import Policy, spelt_out
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
 from nbsolve.benchmark.saving import digest_of
+from nbsolve.config import BUDGET_OPTIONS
 from nbsolve.events import Json
 from nbsolve.pool import Job, allow
 from nbsolve.task import Cell
@@ -63,7 +64,8 @@ class Trial:
             }
         names = {"task": self.problem.id, "policy": self.policy_name, "model": self.model}
         place = {"repeat": self.repeat, "difficulty": self.problem.difficulty, "key": self.key}
-        return {**names, **place, "solved": outcome["outcome"] == "solved", **outcome}
+        budget = {name: self.options[name] for name in BUDGET_OPTIONS.values() if name in self.options}
+        return {**names, **place, "budget": budget, "solved": outcome["outcome"] == "solved", **outcome}
 
 
 def _attempt(folder: Path, trial: Trial, failure: str) -> Json:

@@ -62,6 +62,7 @@ def serve(scratch: Path) -> None:
     threading.Thread(target=_follow_parent, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     job: Job = pickle.loads((scratch / "job").read_bytes())
+    (scratch / "job").unlink()  # a trial's has its reference
     (folder := scratch / "work").mkdir()
     try:
         result = job.function(folder, *job.arguments)

@@ -1,5 +1,8 @@
 """Which kernel is offered after the last timing. The sandbox's reports are written by hand."""
 
+from concurrent.futures import Future
+from contextlib import nullcontext
+
 import psutil
 import pytest
 import torch
@@ -101,3 +104,29 @@ def test_threaded_times_on_a_busy_machine_are_doubted(tune, monkeypatch, threads
     monkeypatch.setattr(psutil, "getloadavg", lambda: (load, 0, 0))
     assert ("The machine was busy" in repr(tune(["eager"], ["eager"]))) == doubted
     assert (places.home() / "schedules").exists() != doubted
+
+
+def test_with_gpus_each_schedule_is_one_job_and_all_are_sent_at_once(monkeypatch):
+    def report(step, candidates=(), **order):
+        return {
+            "study": STUDY | {"target": "cuda", "backend": "triton"},
+            "ahead": {"launches": []},
+            "prove": {
+                "candidates": [entry(each, ["eager"]) for each in candidates],
+                "rivals": {"eager": {"seconds": 2}},
+            },
+        }[step]
+
+    def submit(job):
+        _, orders, _ = job.arguments
+        jobs.append((job.gpu, [order["step"] for order in orders]))
+        (future := Future()).set_result(
+            {"sandbox": "landlock", "reports": [report(**each) for each in orders]}
+        )
+        return future
+
+    jobs = []
+    monkeypatch.setattr("nbsolve.packs.operator.tuning.bench.open_pool", lambda *_: nullcontext(submit))
+    result = nbsolve.tune(double, torch.ones(2), backend="triton", compile=False, workers=2)
+    assert result.status == "verified"
+    assert jobs == [(True, steps) for steps in (["study"], *[["ahead", "prove", "prove"]] * 2, ["prove"])]
