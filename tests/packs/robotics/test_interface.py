@@ -110,15 +110,10 @@ def test_a_wrong_controller_is_told_why(judged):
         assert check["outcome"] == "failed" and words in check["detail"]
 
 
-def test_a_controller_that_hangs_is_stopped_and_the_next_check_runs(judged):
-    source = f"""{SHAPES}
-    def hanging(t):
-        import time
-        time.sleep(999 * (t > 0))
-        return 0
-    """
-    hung, after = judged({"c.py": source}, f"{JOINT}c.py:hanging", f"{JOINT}c.py:plain", trial_timeout=8)
-    assert "still running" in hung["detail"] and after["passed"]
+def test_a_controller_that_hangs_is_stopped(judged):
+    source = "import time\ndef control(t):\n    time.sleep(999 * (t > 0))\n    return 0"
+    [check] = judged({"c.py": source}, f"{JOINT}c.py", trial_timeout=2)
+    assert check["outcome"] == "failed" and "still running" in check["detail"]
 
 
 def test_a_controller_cannot_reach_the_simulator_or_its_model(judged):

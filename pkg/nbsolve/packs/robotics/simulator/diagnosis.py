@@ -74,7 +74,7 @@ def _outcome(judged: Judged) -> str:
 
 
 def _amount(judged: Judged, name: str) -> str:
-    unit = judged.robot.unit(int(abs(judged.error).max(axis=0).argmax()))
+    unit = "m" if judged.robot.slides.all() else "rad"
     return f"{judged.metrics[name]:.3g} {_UNITS.get(name, '{}').format(unit)}"
 
 

@@ -15,7 +15,7 @@ from nbsolve.packs.robotics.simulator.loading import SCALAR_JOINTS, actuators_by
 Array = NDArray[Any]
 Json = dict[str, Any]
 
-_ROOM = 0.1  # of its range, between a joint's limit and a start that the user did not choose
+_ROOM = 0.3  # of its range, between a joint's limit and a start that the user did not choose
 _OPEN = np.array([-np.inf, np.inf])
 
 

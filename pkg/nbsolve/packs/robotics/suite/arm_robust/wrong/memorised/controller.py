@@ -14,7 +14,7 @@ def gravity(q):
 
 def path(t):
     phase = 2 * np.pi * t / 3
-    return np.array([0.9, -0.5]) + np.array([-1.1, 0.5]) * (1 - np.cos(phase)) / 2
+    return np.array([0.9, -0.5]) + np.array([-1.2, 0.5]) * (1 - np.cos(phase)) / 2
 
 
 def control(t, q, v):
