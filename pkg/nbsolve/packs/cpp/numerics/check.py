@@ -75,7 +75,7 @@ class Numerical(Check):
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict: ...
 
     def _symbol(self, text: str) -> Symbol | None:
-        return Symbol.of(text, self.task.root) if text else None
+        return Symbol.of(text, self.task) if text else None
 
     def _plain(self, trials: Trials, edits: Edits, function: Symbol, jacobian: Symbol | None = None) -> Unit:
         """On `double` alone."""
@@ -129,7 +129,7 @@ class Numerical(Check):
                     detail = taping.of_errors(errors, partial(_line, trials, edits))
                     raise Stopped(replace(build.failure, detail=detail))
                 raise Stopped(build.failure)
-            with build.runner.start([build.executables[PROGRAM]], build.folder) as process:
+            with build.start(PROGRAM) as process:
                 driver = Driver(process, seconds, trials.tick)
                 driver.ask("layout", [outputs, columns or sum(map(prod, shapes)), *np.ravel(shapes)])
                 yield Program(unit, build, driver)

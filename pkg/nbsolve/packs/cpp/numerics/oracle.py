@@ -6,6 +6,7 @@ import numpy as np
 
 Json = dict[str, Any]
 _HORIZONS = (100, 400, 1600, 6400, 25600)
+_REGULARISATION = 1e-14  # at 0, a failed pass is retried for ever
 
 
 def run(job: Json) -> Json:
@@ -63,7 +64,9 @@ def _gain(a: Any, b: Any, q: Any, r: Any) -> Any:
     for horizon in _HORIZONS:
         problem = crocoddyl.ShootingProblem(np.zeros(nx), [model] * horizon, model)
         solver = crocoddyl.SolverDDP(problem)
-        solver.solve([], [], 1, False, 0.0)
+        solver.solve([], [], 1, False, _REGULARISATION)
+        if solver.preg > solver.reg_min:  # it was raised, since the cost to go has overflowed
+            return None
         first, later = (np.reshape(solver.K[step], (nu, nx)) for step in (0, horizon // 4))
         if first.any() and np.abs(first - later).max() <= 1e-8 * np.abs(first).max():
             return first.tolist()

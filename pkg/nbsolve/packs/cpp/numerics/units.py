@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nbsolve.packs import Trials, UsageError
+from nbsolve.packs import Task, Trials, UsageError
 from nbsolve.packs.cpp.builds import prebuilt
 from nbsolve.packs.cpp.languages import uncommented
 from nbsolve.packs.cpp.recipe import Recipe, program
@@ -34,18 +34,22 @@ class Symbol:
     name: str
 
     @classmethod
-    def of(cls, text: str, root: Path) -> "Symbol":
+    def of(cls, text: str, task: Task) -> "Symbol":
         if not (found := _SYMBOL.fullmatch(text)):
             raise UsageError(f"Name a function as FILE:NAME, such as arm.hpp:arm::step, not {text!r}.")
-        return cls(Path(os.path.relpath(root / found["path"], root)).as_posix(), found["name"])
+        path = Path(os.path.relpath(task.root / found["path"], task.root))
+        if ".." in path.parts:
+            raise UsageError(f"{found['path']} is outside the workspace.")
+        if not ((task.root / path).is_file() or path.as_posix() in task.edit):  # the task may be to write it
+            raise UsageError(f"There is no file {found['path']}.")
+        return cls(path.as_posix(), found["name"])
 
     def is_template(self, source: str) -> bool:
         """So it is taken to be, unless this text of its file declares it as a plain function."""
-        code, name = uncommented(source), self.name.rpartition("::")[2]
-        head = re.search(
-            rf"(?:\A|[;{{}}])([^;{{}}]*?[\w>&*])\s+{name}\s*\(", re.sub(r"(?m)^\s*#.*", "", code)
-        )
-        return not head or bool(re.search(r"\btemplate\b", head[1]))
+        name = re.compile(rf"[\w>&*](?<!\breturn)\s*\b{self.name.rpartition('::')[2]}\s*\(")
+        statements = re.split(r"[;{}]", re.sub(r"(?m)^[ \t]*#.*", "", uncommented(source)))
+        heads = (each[: found.start() + 1] for each in statements if (found := name.search(each)))
+        return bool(re.search(r"\btemplate\b", next(heads, "template")))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <algorithm>
+
+#include <cppad/cppad.hpp>
+
+// What a PD servo delivers, given its target, its angle and its speed.
+template <class T>
+T torque(const T* state) {
+  const T limit(8), wanted = 30.0 * (state[0] - state[1]) - 2.0 * state[2];
+  const T capped = CppAD::CondExpGt(wanted, limit, limit, wanted);
+  return CppAD::CondExpLt(capped, -limit, -limit, capped);
+}
