@@ -105,6 +105,7 @@ def aider(problem, task, root, meter, options):
         words = [str(options.aider / "bin/aider"), "--model", MODEL, "--openai-api-base", server.url]
         words += ["--edit-format", "whole", "--timeout", str(SECONDS), "--yes-always", "--message", task]
         words += ["--auto-test", "--test-cmd", f"timeout {CHECK_SECONDS} {problem.check[0]}", *problem.edit]
+        words += ["--max-chat-history-tokens", "100000"]  # or summaries would spend its calls
         off = "git analytics check-update show-release-notes show-model-warnings stream pretty detect-urls"
         words += [f"--no-{name}" for name in (*off.split(), "suggest-shell-commands")]
         return confined(words, options.aider, root, SECONDS).output
