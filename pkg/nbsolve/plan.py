@@ -202,7 +202,7 @@ def _shaped(task: Task, request: Request, packs: Sequence[Pack], notes: list[str
     """By the templates, the `input` hooks and the workflows."""
     packs = [pack for pack in packs if pack.name not in task.without]
     shelves, stages = Shelves(task.root, packs, notes, task.hidden), request.stages
-    if not as_logged:
+    if task.goal and not as_logged:
         listening = [pack for pack in packs if pack.is_for_all and not pack.problem()]
         task = replace(task, goal=heard(shelves.expanded(task.goal), listening, notes).strip())
     if isinstance(stages, str) and stages not in ("auto", "none", "model"):

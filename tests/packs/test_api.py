@@ -186,6 +186,9 @@ def test_a_project_that_is_not_trusted_routes_nothing_and_stands_in_for_no_packa
 def test_a_pack_that_is_off_hears_nothing_and_a_wrong_flag_is_named(project, add):
     add("mine", SAYS)
     root = project(FILES)
+    assert (
+        nbsolve.inspect(workspace=root, check="true", packs=[Pack("on", hooks=[("input", repr)])]).goal == ""
+    )
     assert nbsolve.inspect("hi", workspace=root, loud=True, without="mine").goal == "hi"
     with pytest.raises(nbsolve.UsageError, match="loud must be of type bool"):
         nbsolve.inspect("hi", workspace=root, loud="very")
@@ -227,6 +230,7 @@ def register(api):
         ("Verdict('passed', metrics={'n': np.float32(2)}, plots=[go.Figure(go.Bar(y=np.arange(2)))])", ""),
         ("Verdict('ok')", "A Verdict is"),
         ("Verdict('passed', plots={'data': []})", "a list of plotly figures"),
+        ("Verdict('passed', artifacts={'table': {'rows': []}})", "table has columns"),
         ("trials.workspace.read('absent', edits)", "There is no file absent"),
     ],
 )
@@ -310,6 +314,13 @@ def test_a_broken_pack_is_named_and_the_task_goes_on(project, add, code, manifes
     result, _ = solved(project(FILES), [call("odd"), *YES], **GREP)
     assert result.status == "verified"
     assert "The frail pack is broken" in repr(result)
+
+
+@pytest.mark.parametrize("name", ["b.txt", "./b.txt", "../out.txt", "nbsolve.toml"])
+def test_a_sources_candidate_cannot_leave_the_scope(project, add, name):
+    add("frail", SAYS.replace('run.workspace.edited({}, "a.txt", "yes")', repr({"a.txt": "yes", name: "x"})))
+    result = nbsolve.solve(check="frail:says words=yes", workspace=project(FILES))
+    assert (result.status, result.diff) == ("failed", "") and "The frail pack is broken" in repr(result)
 
 
 def test_a_broken_check_never_passes(project, add):

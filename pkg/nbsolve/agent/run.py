@@ -81,6 +81,8 @@ def _sound(verdict: object) -> Verdict:
         verdict = replace(verdict, **jsonable(shown))
     if not all(isinstance(part, dict) for part in (verdict.metrics, verdict.artifacts, *verdict.plots)):
         raise TypeError("A Verdict's metrics are a dict, and its plots a list of plotly figures")
+    if (table := verdict.artifacts.get("table")) and not {"columns", "rows", "length"} <= set(table):
+        raise TypeError("A Verdict's table has columns, rows and a length")
     return verdict
 
 

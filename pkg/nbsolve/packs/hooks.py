@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from nbsolve.agent.run import Run
 from nbsolve.errors import PackError, ToolError, UsageError
 from nbsolve.packs.pack import Moment, Pack
 from nbsolve.strategies.search import Source
-from nbsolve.task import Candidate
+from nbsolve.strategies.sources import Batches
+from nbsolve.task import CELL, Candidate, Edits, Origin
 from nbsolve.tools import Desk, Tool
+
+T = TypeVar("T")
 
 MAX_OUTPUT = 50_000  # characters of a tool that is not nbsolve's own
 
@@ -72,20 +75,34 @@ def hooked(tool: Tool, packs: Sequence[Pack]) -> Tool:
 def guarded(source: Source, pack: Pack) -> Source:
     """If it breaks, the search goes on with the next source."""
 
-    def each(items: Callable[[], Iterable[Any]], kind: type, run: Run) -> Iterator[Any]:
+    def each(items: Callable[[], Iterable[Any]], taken: Callable[[Any], T], run: Run) -> Iterator[T]:
         try:
             with pack.blamed(ToolError):
-                for item in items():
-                    if not isinstance(item, kind):
-                        raise TypeError(f"A source yields lists of Candidates, and gave {item!r}")
-                    yield item
+                yield from map(taken, items())
         except PackError as error:
             run.session.log("remark", summary=run.secrets.hide(str(error)))
 
-    # A batch may be lazy too.
-    return lambda run: (
-        each(batch.__iter__, Candidate, run) for batch in each(partial(source, run), Iterable, run)
-    )
+    def batches(run: Run) -> Batches:
+        for batch in each(partial(source, run), _batch, run):
+            yield each(batch.__iter__, partial(_in_scope, run=run), run)  # a batch may be lazy too
+
+    return batches
+
+
+def _batch(given: object) -> Iterable[Any]:
+    if not isinstance(given, Iterable):
+        raise TypeError(f"A source yields lists of Candidates, and gave {given!r}")
+    return given
+
+
+def _in_scope(given: object, run: Run) -> Candidate:
+    """A Candidate can be made by hand, but must no more reach a test or leave the scope than a model's."""
+    if not isinstance(given, Candidate) or given.origin not in get_args(Origin):
+        raise TypeError(f'A source yields lists of Candidate(edits, "quickfix"), and gave {given!r}')
+    edits: Edits = {}
+    for name, text in given.edits.items():
+        edits = run.workspace.edited(edits, name if name == CELL else run.workspace.name(name), text)
+    return replace(given, edits=edits)
 
 
 def _cut(output: str) -> str:
