@@ -42,13 +42,21 @@ def checked(check, trials, edits) -> float:
 def plain_build(project: Path, check, folder: Path) -> float:
     """With no sandbox and no test, and with the same debug information."""
     tools, start = toolchain(), time.perf_counter()
-    settings = (f"CMAKE_MAKE_PROGRAM={tools.ninja}", f"CMAKE_BUILD_TYPE={check.type}", *check.define)
-    options = [f"-D{each}" for each in (*settings, "CMAKE_CXX_FLAGS_DEBUG=-g1", "CMAKE_C_FLAGS_DEBUG=-g1")]
+    settings = (
+        *(
+            f"CMAKE_MAKE_PROGRAM={tools.ninja}",
+            "CMAKE_POLICY_VERSION_MINIMUM=3.5",
+            f"CMAKE_BUILD_TYPE={check.type}",
+        ),
+        *("CMAKE_CXX_FLAGS_DEBUG=-g1", "CMAKE_C_FLAGS_DEBUG=-g1", *check.define),
+    )
+    options = [f"-D{each}" for each in settings]
     for command in (
         [tools.cmake, "-GNinja", "-S", project / check.source, "-B", folder, *options],
         [tools.ninja, "-C", folder, *check.wanted],
     ):
-        subprocess.run(command, check=True, capture_output=True)
+        # In a session of its own, as a sandbox is, it gets the same share of a busy machine.
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, start_new_session=True)
     return time.perf_counter() - start
 
 

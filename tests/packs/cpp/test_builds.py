@@ -104,8 +104,8 @@ def test_a_damaged_cache_is_built_again(project, home):
         [blobs] = home.glob("builds/*/blobs")
         shutil.rmtree(blobs)
         assert judge().passed
-        blobs.with_name("index.json").write_text("{")
-        assert judge().passed
+    blobs.with_name("index.json").write_text("{")
+    assert not shelf.Shelf(blobs.parent).images
 
 
 def test_the_shelves_that_were_used_longest_ago_make_room(tmp_path, monkeypatch):

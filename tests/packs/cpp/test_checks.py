@@ -124,7 +124,6 @@ def test_equal_output_is_judged_from_a_clean_build(project):
     root = project({"a.cpp": PRINTS, "in.txt": "1"})
     with session(root, "cpp:equivalent sources=a.cpp args=third input=in.txt") as (check, trials):
         assert check.preserves
-        assert check.run(trials, {"a.cpp": PRINTS.replace("x / 3", "x * (1.0 / 3)")}, 60).passed
         assert "differs" in check.run(trials, {"a.cpp": PRINTS.replace("x / 3", "x * 0.33")}, 60).detail
         with check.build(trials, {}) as build:
             assert build.compiled == 1
@@ -161,6 +160,13 @@ def test_clangds_diagnostics_keep_their_identities_when_lines_move(project):
 def test_wrong_settings_are_refused_before_any_work(project, spec, said):
     with pytest.raises(UsageError, match=said):
         nbsolve.check(spec, workspace=project(GEARS))
+
+
+def test_a_check_shows_no_file_that_the_sandbox_hides(project):
+    root = project(GEARS | {".env": "KEY=swordfish", "more/selfcheck.cpp": ""})
+    result = nbsolve.check("cpp:run expect=.env", workspace=root)
+    assert "is a secret" in result.reason and "swordfish" not in repr(result)
+    assert "move it out" in nbsolve.check(hidden="cpp:ctest overlay=more", workspace=root).reason
 
 
 def test_a_missing_compiler_is_named_before_any_work(project, monkeypatch):

@@ -11,14 +11,19 @@ def register(api: "Pack") -> None:
     from nbsolve.packs.cpp.ctest import CTest, Sanitize
     from nbsolve.packs.cpp.linting import Diagnostics
     from nbsolve.packs.cpp.programs import Equivalent, Runs
-    from nbsolve.packs.cpp.project import Builds
+    from nbsolve.packs.cpp.project import Builds, Project
     from nbsolve.packs.cpp.tools import Workshop
 
     workshop = Workshop()
-    kinds = (Builds, CTest, Sanitize, Runs, Equivalent, Diagnostics)
-    for name, kind in zip(
-        ("build", "ctest", "sanitize", "run", "equivalent", "diagnostics"), kinds, strict=True
-    ):
+    checks: dict[str, type[Project]] = {
+        "build": Builds,
+        "ctest": CTest,
+        "sanitize": Sanitize,
+        "run": Runs,
+        "equivalent": Equivalent,
+        "diagnostics": Diagnostics,
+    }
+    for name, kind in checks.items():
         api.check(workshop.noting(kind), name)
     for tool in (workshop.cpp_build, workshop.cpp_test, workshop.cpp_run, workshop.cpp_diagnostics):
         api.tool(tool, effect="execute")

@@ -94,6 +94,10 @@ class Build:
     def read(self, name: str) -> bytes:
         return self.runner.read(self.folder / name)
 
+    def text(self, name: str) -> str:
+        """A source, as it was built."""
+        return self.runner.read(self.tree / name).decode(errors="replace")
+
     def tidy(self, text: str) -> str:
         """Text with the workspace's paths relative, and the same in every session."""
         for folder, spelt in ((self.tree, ""), (self.folder, "<build>/"), (self._shelf.work / "tree", "/")):

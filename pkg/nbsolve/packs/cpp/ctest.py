@@ -30,6 +30,10 @@ class Test:
     output: str = ""
     returned: bool = False
 
+    @property
+    def definition(self) -> tuple[object, ...]:
+        return self.command, self.properties
+
 
 @dataclass(kw_only=True, eq=False)
 class CTest(Builds):
@@ -78,10 +82,7 @@ class CTest(Builds):
         for name, before in (self._expected or {}).items():
             if name not in tests:
                 yield f"The test {name} is gone, and must stay."
-            elif before.command and (before.command, before.properties) != (
-                tests[name].command,
-                tests[name].properties,
-            ):
+            elif before.command and before.definition != tests[name].definition:
                 yield f"The test {name} is run in another way than before, and must not be."
         for name, test in tests.items():
             for path in self._edited(test, build, trials, edits):
@@ -90,7 +91,7 @@ class CTest(Builds):
 
     def _edited(self, test: Test, build: Build, trials: Trials, edits: Edits) -> list[str]:
         named = (build.tidy(word).rpartition("=")[2] for word in test.command)
-        drivers = outcomes.edited_drivers(test.target, trials, edits) if test.target else []
+        drivers = guards.edited_drivers(test.target.sources, trials, edits) if test.target else []
         return [*drivers, *(path for path in named if path in edits)]
 
     def _execute(self, build: Build, tests: dict[str, Test], seconds: float) -> Ran:
@@ -116,7 +117,7 @@ class CTest(Builds):
                 test.outcome, test.reason = "failed", "it is now skipped"
             elif test.outcome == "passed" and test.target and is_cut_short:
                 always_did = bool(before and was == "passed" and not before.returned)
-                if not outcomes.may_exit(test.target, trials, edits, always_did):
+                if not outcomes.may_exit(test.target, build, trials, edits, always_did):
                     test.outcome, test.reason = "failed", f"it {outcomes.EARLY}"
         failed = {name: test for name, test in tests.items() if test.outcome not in ("passed", "skipped")}
         passed = [test for test in tests.values() if test.outcome == "passed"]

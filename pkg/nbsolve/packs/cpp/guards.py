@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,16 +76,21 @@ def evasion(trials: Trials, edits: Edits) -> str | None:
 
 
 def adds_exit(trials: Trials, edits: Edits) -> bool:
-    return any(_exits(after) > _exits(before) for _, before, after in _changes(trials, edits))
+    return any(exits(after) > exits(before) for _, before, after in _changes(trials, edits))
 
 
-def calls_exit(trials: Trials, name: str) -> bool:
-    """Whether a file, as the user has it, may end its program with success."""
-    return bool(_exits(_original(trials, name)))
+def exits(source: str) -> int:
+    """How many of its calls may end the program with success."""
+    return len(_EXIT.findall(uncommented(source)))
 
 
-def is_driver(trials: Trials, name: str) -> bool:
-    return bool(_DRIVER.search(uncommented(_original(trials, name))))
+def is_driver(source: str) -> bool:
+    """Whether it has a main(), or test cases."""
+    return bool(_DRIVER.search(uncommented(source)))
+
+
+def edited_drivers(sources: Collection[str], trials: Trials, edits: Edits) -> list[str]:
+    return [name for name, before, _ in _changes(trials, edits) if name in sources and is_driver(before)]
 
 
 def _changes(trials: Trials, edits: Edits) -> Iterator[tuple[str, str, str]]:
@@ -96,10 +101,6 @@ def _original(trials: Trials, name: str) -> str:
     with suppress(ToolError):
         return trials.workspace.peek(trials.workspace.name(name), {})
     return ""
-
-
-def _exits(source: str) -> int:
-    return len(_EXIT.findall(uncommented(source)))
 
 
 def _spelt_out(script: str) -> str:

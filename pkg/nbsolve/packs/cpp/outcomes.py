@@ -19,14 +19,8 @@ def failure(build: Build, trials: Trials, output: str, ending: str) -> Verdict:
     return denial(trials, output) or Verdict("failed", f"{trimmed(output)}\n{ending}".strip())
 
 
-def may_exit(target: Target, trials: Trials, edits: Edits, always_did: bool = False) -> bool:
+def may_exit(target: Target, build: Build, trials: Trials, edits: Edits, always_did: bool = False) -> bool:
     """Some programs end by exit(0). A candidate may not make one do so, and a test may only do so itself."""
-    drivers = [name for name in target.sources if guards.is_driver(trials, name)]
-    is_test = any(map(guards.is_test, target.sources))
-    is_own = any(guards.calls_exit(trials, name) for name in drivers)
-    return (is_own or ((always_did or not edits) and not is_test)) and not guards.adds_exit(trials, edits)
-
-
-def edited_drivers(target: Target, trials: Trials, edits: Edits) -> list[str]:
-    """The edited files that hold the program's main(), or its test cases."""
-    return [name for name in target.sources if name in edits and guards.is_driver(trials, name)]
+    is_own = any(guards.exits(text) and guards.is_driver(text) for text in map(build.text, target.sources))
+    is_usual = (always_did or not edits) and not any(map(guards.is_test, target.sources))
+    return (is_own or is_usual) and not guards.adds_exit(trials, edits)

@@ -71,13 +71,13 @@ class Runs(Program):
         if self._expected is not None:
             return self.compared(self._expected, ran, build, "It printed what was expected")
         target = build.targets[name]
-        drivers = outcomes.edited_drivers(target, trials, edits)
+        drivers = guards.edited_drivers(target.sources, trials, edits)
         if unnamed := [path for path in drivers if path not in self.task.edit]:
             return Verdict("failed", guards.only_if_named(unnamed[0], "it decides the exit status"))
         if ran.returned == 0:
             weaknesses = (f"{path} was edited, and it decides the exit status." for path in drivers)
             return Verdict("passed", "Its main() returned 0", tuple(weaknesses))
-        if build.is_witnessed and not outcomes.may_exit(target, trials, edits):
+        if build.is_witnessed and not outcomes.may_exit(target, build, trials, edits):
             return Verdict("failed", f"It {outcomes.EARLY} 0.")
         return Verdict(
             "passed", ran.ending, ("Only the exit status was seen, and code under test can set that.",)

@@ -39,6 +39,7 @@ class Project(Check):
             raise UsageError(f"define takes CMake's variables as NAME=VALUE, not {wrong[0]!r}.")
         flags = (*sanitizers.flags(self.sanitize), *self.flags)
         self.trusted = list(guards.judges(self.task))
+        self._given: list[Path] = []
         self.recipe = replace(
             self._project(), files=self._overlaid(), type=self.type, defines=self.define, flags=flags
         )
@@ -76,6 +77,12 @@ class Project(Check):
         return fresh
 
     def build(self, trials: Trials, edits: Edits) -> AbstractContextManager[Build]:
+        shows = trials.policy.view.shows
+        # A verdict may quote these files, and a model may have written the check.
+        if not self.hidden and (unseen := [path for path in self._given if not shows(path)]):
+            raise UsageError(f"{unseen[0]} is a secret, or is outside the workspace and needs --read.")
+        if self.hidden and self.overlay and shows(self.task.root / self.overlay):
+            raise UsageError(f"A model could read {self.overlay}: move it out of the workspace.")
         return built(trials, edits, self.recipe, self.wanted, self.clean)
 
     @property
@@ -88,6 +95,7 @@ class Project(Check):
         path = (self.task.root / name).resolve()
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{name} is not a file of at most {MAX_BYTES // 10**6} MB.")
+        self._given.append(path)
         if path.is_relative_to(self.task.root):
             self.trusted = [*self.trusted, self.inside(name)]
         return path.read_bytes()
@@ -139,11 +147,13 @@ class Project(Check):
         if not (self._before and build.configured and any(map(CMAKE.fullmatch, edits))):
             return None
         targets, altered = self._before
+        still_built = {path for target in build.targets.values() for path in target.sources}
         for name, before in targets.items():
             if name not in build.targets:
                 return Verdict("failed", f"The target {name} is gone, and must stay.")
-            if lost := sorted(set(before.sources) - set(build.targets[name].sources)):
-                return Verdict("failed", f"{lost[0]} is no longer built into {name}, and must be.")
+            for path in sorted(set(before.sources) - set(build.targets[name].sources)):
+                if path not in still_built or guards.is_driver(build.text(path)):
+                    return Verdict("failed", f"{path} is no longer built into {name}, and must be.")
         if rewritten := sorted(build.altered - altered):
             return Verdict("failed", f"The build rewrites {rewritten[0]}.")
         return None
