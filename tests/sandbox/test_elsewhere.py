@@ -1,5 +1,6 @@
 """Whole tasks in containers and on E2B, and what only those sandboxes have to get right."""
 
+import json
 import os
 import re
 import secrets
@@ -10,6 +11,7 @@ import sys
 import sysconfig
 import tarfile
 import time
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,11 +20,14 @@ import pytest
 
 import nbsolve
 from e2b_service import KEY
+from nbsolve.checks import Trials
 from nbsolve.cli import main
 from nbsolve.errors import SandboxError, UsageError
 from nbsolve.sandbox import Completed, Python, detect, examined, native
 from nbsolve.sandbox import e2b as remote
 from nbsolve.sandbox.container import LABEL
+from nbsolve.task import Task
+from nbsolve.workspace import Workspace
 from scripted import ScriptedModel
 
 pytestmark = pytest.mark.slow
@@ -130,6 +135,28 @@ def test_a_cell_is_mended_against_live_variables(sandbox, kernel):
     assert "import math" in result["code"]
 
 
+def test_bench_writes_swebench_predictions_that_git_applies(image, tmp_path):
+    instance = {
+        "instance_id": "a__twice-1",
+        "problem_statement": "write double",
+        "python": "/opt/env/bin/python3",
+    }
+    (file := tmp_path / "instances.jsonl").write_text(
+        json.dumps(instance | {"image_name": image.partition(":")[2]})
+    )
+    with ScriptedModel([f"```python\n{RIGHT}```"]) as model:
+        report = nbsolve.bench(
+            f"swebench:{file}", sandbox="podman", model="openai-compatible:m", base_url=model.url
+        )
+    assert [trial["outcome"] for trial in report.trials] == ["unscored"], report.trials
+    prediction = json.loads(report.predictions[0].read_text())
+    assert prediction.keys() == {"instance_id", "model_name_or_path", "model_patch"}
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/twice.py").write_text(WRONG)
+    subprocess.run(["git", "apply"], cwd=tmp_path, input=prediction["model_patch"].encode(), check=True)
+    assert (tmp_path / "src/twice.py").read_text() == RIGHT
+
+
 def test_odd_names_are_mounted_or_hidden(make_box):
     box = make_box("podman")
     shown, hidden = box.put('a,b:c="d" é/data', 'a,b:c="d" é/x,y\n.key')
@@ -157,6 +184,16 @@ def test_no_container_outlives_a_kill_of_nbsolve_and_of_the_engines_client(make_
         assert time.monotonic() < deadline
     assert box.shell("kill -KILL 1; sleep 600", seconds=0.3).timed_out
     assert not containers(box.private)
+
+
+def test_the_oracle_has_a_container_of_its_own_with_this_python(project, image, tmp_path):
+    task, scratch = Task("", project({"a.py": "old"}), edit=("a.py",)), tmp_path / "scratch"
+    workspace = Workspace(task, scratch / "write")
+    with closing(Trials(task, workspace, detect(image), Python.in_image(None), scratch)) as trials:
+        copy = trials.copy({"a.py": "new"})
+        seen = trials.oracle.command(f"cat a.py; test -e {copy} || command -v python", {}, 120)
+        assert seen.output == f"old{Path(sys.executable).with_name('python')}\n"
+        assert trials.command(f"test -e {trials.oracle.policy.write}", {}, 120).code == 1
 
 
 def test_a_missing_image_is_not_pulled():

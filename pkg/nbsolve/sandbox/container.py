@@ -25,7 +25,7 @@ from nbsolve.sandbox.view import View
 LABEL = "nbsolve.folder"
 _EMPTY_IMAGE = "localhost/nbsolve-empty:1"
 _OPTIONS = """
-    run --rm --interactive --sig-proxy=false --pull=never --read-only --init=false --no-healthcheck --workdir=/
+    --rm --interactive --sig-proxy=false --pull=never --read-only --init=false --no-healthcheck --workdir=/
     --cap-drop=ALL --security-opt=no-new-privileges --security-opt=label=disable --log-driver=none
 """
 # An engine can be set to pass its whole environment on, so it gets only what leads it to its own state.
@@ -35,34 +35,58 @@ _ENGINE_SECONDS = 120
 _MAX_LIMIT = 32768  # Podman lowers its own limit of processes to the number of ids, which is at least this
 
 
+class _Engine:
+    def __init__(self, name: str) -> None:
+        if not shutil.which(name):
+            raise SandboxError(f"{name} is not installed")
+        self.name, self.is_podman = name, name == "podman"
+        self.env = {name: value for name, value in os.environ.items() if _ENGINES_OWN.fullmatch(name)}
+
+    def ask(self, *arguments: str, given: bytes = b"") -> str:
+        try:
+            done = subprocess.run(
+                [self.name, *arguments],
+                input=given,
+                capture_output=True,
+                env=self.env,
+                timeout=_ENGINE_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise SandboxError(f"{self.name} does not answer: {error}") from error
+        if done.returncode:
+            raise SandboxError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        return done.stdout.decode(errors="replace")
+
+
 class Container(Sandbox):
     def __init__(self, engine: str, image: str = "") -> None:
         """With no image, this machine's system and Python are mounted in an empty one."""
         self.name, self.foreign = f"{engine}:{image}" if image else engine, bool(image)
-        self._engine, self._image = engine, image or _EMPTY_IMAGE
-        if not shutil.which(engine):
-            raise SandboxError(f"{engine} is not installed")
+        self._engine, self._image = _Engine(engine), image or _EMPTY_IMAGE
         if not image and sys.platform != "linux":
             raise SandboxError(
                 f"this machine's Python cannot run in a container: name an image, as {engine}:IMAGE"
             )
-        is_podman = engine == "podman"
+        is_podman = self._engine.is_podman
         field = "{{if .Host.Security.Rootless}}rootless{{end}}" if is_podman else "{{.SecurityOptions}}"
-        is_rootless = "rootless" in _ask(engine, "info", "--format", field)
+        is_rootless = "rootless" in self._engine.ask("info", "--format", field)
         # In a rootless container, root is the user.
         self._user = "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}"
         self.gaps = ("Code can use the keys in your kernel keyring.",) * (is_podman and not is_rootless)
         self._find_image()
+        # A client that is killed as it starts leaves a container that never ran.
+        with suppress(SandboxError):  # another run is pruning
+            self._engine.ask("container", "prune", "--force", f"--filter=label={LABEL}", "--filter=until=5m")
 
     def _find_image(self) -> None:
         try:
-            _ask(self._engine, "image", "inspect", "--", self._image)
+            self._engine.ask("image", "inspect", "--", self._image)
         except SandboxError:
             if self.foreign:
                 raise SandboxError(
-                    f"there is no such image: run `{self._engine} pull {self._image}`"
+                    f"there is no such image: run `{self._engine.name} pull {self._image}`"
                 ) from None
-            _ask(self._engine, "import", "-", self._image, given=bytes(10240))  # a tar archive of nothing
+            self._engine.ask("import", "-", self._image, given=bytes(10240))  # a tar archive of nothing
 
     def _launch(self, orders: dict[str, Any], policy: Policy) -> Process:
         view = policy.granted if self.foreign else policy.view
@@ -71,7 +95,7 @@ class Container(Sandbox):
         options = [*_OPTIONS.split(), f"--user={self._user}", f"--label={LABEL}={view.write}", *_limits()]
         options += [f"--network={'host' if policy.network else 'none'}", *self._gpu(policy)]
         options += [_mount(type="tmpfs", target="/dev/shm", **{"tmpfs-size": policy.memory})]
-        options += ["--read-only-tmpfs=false"] * (self._engine == "podman")
+        options += ["--read-only-tmpfs=false"] * self._engine.is_podman
         with ExitStack() as stack:
             blanks = stack.enter_context(scratch_folder())
             options += _mounts(view, [path for path in needed if not view.shows(path)], blanks)
@@ -81,24 +105,24 @@ class Container(Sandbox):
 
     def _gpu(self, policy: Policy) -> list[str]:
         if self.foreign and policy.devices:  # NVIDIA's container toolkit adds the driver's libraries
-            return ["--device=nvidia.com/gpu=all" if self._engine == "podman" else "--gpus=all"]
+            return ["--device=nvidia.com/gpu=all" if self._engine.is_podman else "--gpus=all"]
         return [f"--device={device}" for device in policy.devices]
 
 
 class _Attached:
     """An engine's client. If it or nbsolve is killed, the guest's input ends, and with that the container."""
 
-    def __init__(self, engine: str, arguments: list[str], held: ExitStack) -> None:
+    def __init__(self, engine: _Engine, arguments: list[str], held: ExitStack) -> None:
         self._engine, self._name = engine, f"nbsolve-{secrets.token_hex(8)}"
         try:
             self._client = subprocess.Popen(
-                [engine, arguments[0], f"--name={self._name}", *arguments[1:]],
+                [engine.name, "run", f"--name={self._name}", *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 bufsize=0,
                 cwd="/",
-                env=_environment(),
+                env=engine.env,
                 start_new_session=True,  # an interrupt of the kernel must not take it first
             )
         except OSError as error:
@@ -126,25 +150,9 @@ class _Attached:
             if self._client.returncode != 0:
                 for verb in (["kill"], ["rm", "--force"]):
                     with suppress(SandboxError):  # it has gone already
-                        _ask(self._engine, *verb, self._name)
+                        self._engine.ask(*verb, self._name)
                 self._client.kill()
                 self._client.wait()
-
-
-def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _ENGINES_OWN.fullmatch(name)}
-
-
-def _ask(*argv: str, given: bytes = b"") -> str:
-    try:
-        done = subprocess.run(
-            argv, input=given, capture_output=True, env=_environment(), timeout=_ENGINE_SECONDS
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise SandboxError(f"{argv[0]} does not answer: {error}") from error
-    if done.returncode:
-        raise SandboxError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    return done.stdout.decode(errors="replace")
 
 
 def _limits() -> Iterator[str]:

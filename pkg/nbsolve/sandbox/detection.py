@@ -24,7 +24,7 @@ _BACK_ENDS: dict[str, tuple[str, list[Callable[[], Sandbox]]]] = {
 # Never chosen unless they are named. Each may be followed by a colon and an image or template.
 _ON_REQUEST = ("podman", "docker", "e2b")
 _IMAGE = re.compile(r"\w[\w.:/@-]*")
-_PROBE = 'echo > inside && chmod +x inside && ! (read line < "$0") && ! (echo > "$0")'
+_PROBE = 'echo > inside && chmod +x inside && ! (read line < "$0") && { (echo > "$0") || :; }'
 
 
 def detect(name: str | None = None) -> Sandbox:
@@ -105,6 +105,9 @@ def _proven(sandbox: Sandbox) -> Sandbox:
         outside.write_text("unreadable\n")
         policy = Policy(private, memory=1 << 30)
         done = sandbox.run(["/bin/sh", "-c", _PROBE, outside], policy, cwd=private, seconds=30)
+        # A sandbox may have a temporary folder of its own at that path, where writing does no harm.
+        if outside.read_text() != "unreadable\n":
+            raise SandboxError("it let a test command change a file")
     if done.code != 0:
         raise SandboxError(done.output.strip().rpartition("\n")[2] or "it did not confine a test command")
     return sandbox
