@@ -1,8 +1,12 @@
 """Importing torch takes seconds, so each test has all of its cases judged in one session."""
 
 import json
+import sys
+from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import nbsolve
 from scripted import ScriptedModel
@@ -284,3 +288,15 @@ def test_goals_are_routed_here(project, goal):
 def test_the_suite_is_calibrated():
     found = nbsolve.bench("framework", calibrate=True)
     assert found.holds, found
+
+
+@pytest.mark.slow
+def test_the_tour_shows_each_fault_with_a_plot(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    notebook = nbformat.read(Path(__file__).parents[3] / "notebooks" / "11_training.ipynb", as_version=4)
+    NotebookClient(notebook).execute()
+    cards = [cell.outputs for cell in notebook.cells if cell.source.startswith("%nbsolve")]
+    said = ["First state that differs: RNG", "40 steps are equal", "first in: gradients", "Deadlock"]
+    for outputs, wanted in zip(cards, said, strict=True):
+        assert wanted in outputs[0].data["text/plain"]
+        assert "application/vnd.plotly.v1+json" in outputs[1].data

@@ -92,8 +92,11 @@ def _remove(files: Iterable[str]) -> None:
 
 def _hashes(file: Path) -> bool:
     """Whether the code may depend on the hashes of strings, which every fork shares and no two real runs do."""
-    nodes = ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" and file.exists() else ()
+    nodes = list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" and file.exists() else []
+    # As in `mode in {"a", "b"}`, where no order shows.
+    compared = {each for node in nodes if isinstance(node, ast.Compare) for each in node.comparators}
     return any(
         isinstance(node, (ast.Set, ast.SetComp)) or getattr(node, "id", "") in ("set", "frozenset", "hash")
         for node in nodes
+        if node not in compared
     )
