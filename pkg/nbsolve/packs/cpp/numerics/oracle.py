@@ -63,6 +63,7 @@ def _gain(a: Any, b: Any, q: Any, r: Any) -> Any:
     model = crocoddyl.ActionModelLQR(a, b, q, r, np.zeros((nx, nu)), np.zeros(nx), np.zeros(nx), np.zeros(nu))
     for horizon in _HORIZONS:
         problem = crocoddyl.ShootingProblem(np.zeros(nx), [model] * horizon, model)
+        problem.nthreads = 1
         solver = crocoddyl.SolverDDP(problem)
         solver.solve([], [], 1, False, _REGULARISATION)
         if solver.preg > solver.reg_min:  # it was raised, since the cost to go has overflowed

@@ -25,6 +25,7 @@ _FLAGS = (
     *("-DBOOST_MPL_CFG_NO_PREPROCESSED_HEADERS", "-DBOOST_FUSION_INVOKE_MAX_ARITY=12"),
 )
 _PLACES = ("-g1", "-fno-optimize-sibling-calls")  # so that a call can be traced to its line
+_RPATH = "-Wl,--disable-new-dtags"  # so that the search path serves the libraries' own dependencies too
 _SYMBOL = re.compile(r'(?P<path>[^"\n]+?):(?P<name>(?:[A-Za-z_]\w*::)*[A-Za-z_]\w*)')
 
 
@@ -127,7 +128,7 @@ class Libraries:
             [MAIN, *sources],
             files={MAIN: unit.source},
             include=[".", *include, *self._include],
-            link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries)],
+            link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries), _RPATH],
             flags=[*_FLAGS, _level(is_timed), *_PLACES, "-include", str(header)],
         )
 

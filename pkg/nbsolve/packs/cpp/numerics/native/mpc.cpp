@@ -106,6 +106,7 @@ Numbers loop(const Problem& problem, Function<double>* step, Jacobian* derivativ
   Vector x = Vector::Map(problem.start, nx);
   const std::vector<std::shared_ptr<crocoddyl::ActionModelAbstract>> running(problem.horizon, model);
   const auto shooting = std::make_shared<crocoddyl::ShootingProblem>(x, running, model);
+  shooting->set_nthreads(1);  // the nodes share one model, and the user's function need not be thread-safe
   crocoddyl::SolverBoxFDDP solver(shooting);
   std::vector<Vector> xs(problem.horizon + 1, x), us(problem.horizon, Vector::Map(problem.goal + nx, nu));
   const auto plant = model->createData();

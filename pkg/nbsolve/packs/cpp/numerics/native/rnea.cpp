@@ -21,7 +21,12 @@ namespace {
 
 using Robot = ModelTpl<Scalar, 0, Joints>;
 using Vector = Robot::VectorXs;
-Robot robot;
+
+// Made on first use: it copies Pinocchio's gravity, which is not yet set while globals are.
+Robot& the_robot() {
+  static Robot robot;
+  return robot;
+}
 
 template <int rows, int columns = 1> Eigen::Matrix<Scalar, rows, columns> take(const double*& numbers) {
   Eigen::Matrix<Scalar, rows, columns> matrix;
@@ -46,6 +51,7 @@ namespace nbsolve {
 // Adds one: its parent, nq and nv, its motion (6), its placement (9 and 3), and its body's mass, centre and inertia (1, 3 and 9).
 Command joint() {
   return {"joint", [](const Numbers& given) {
+    Robot& robot = the_robot();
     const double* numbers = &given[3];
     const auto model = joint_model(given[1], given[2], numbers);
     const auto rotation = take<3, 3>(numbers);
@@ -58,6 +64,7 @@ Command joint() {
 }
 
 void rnea(const Scalar* x, std::vector<Scalar>& y) {
+  const Robot& robot = the_robot();
   Robot::Data data(robot);
   const int nq = robot.nq, nv = robot.nv;
   const Vector q = Vector::Map(x, nq), v = Vector::Map(x + nq, nv), a = Vector::Map(x + nq + nv, nv);
