@@ -22,7 +22,7 @@ def judged(robots):
     def run(files, *specs, **options):
         named = [f"robotics:{spec}" for spec in specs]
         result = nbsolve.check(*named, workspace=robots(files), **options)
-        records = {check["name"]: check | {"figures": result.figures} for check in result.checks}
+        records = {check["name"]: check for check in result.checks}
         return [records[name] for name in named]
 
     return run

@@ -76,9 +76,9 @@ def test_every_shape_of_one_law_gives_the_same_motion(judged):
 def test_a_wrong_controller_is_told_why(judged):
     source = """
         import os
-        def unknown(q, banana): ...
+        def unknown(banana): ...
         def silent(q): ...
-        def short(q): return [0.0]
+        def short(): return [0.0]
         def worded(q): return "up"
         def raising(t):
             return [1 / (t < 0.1).item(), 0]
@@ -90,7 +90,7 @@ def test_a_wrong_controller_is_told_why(judged):
             def other(self, q): ...
     """
     expected = {
-        "c.py:unknown": "takes `banana`",
+        "c.py:unknown": "takes `banana`, which is not a value that it can be given. Give it a default",
         "c.py:silent": "returned None",
         "c.py:short": "returned 1 values, and must return 2: one for each of shoulder, elbow",
         "c.py:worded": "returned 'up'",

@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+import nbsolve
+
 SLIDER = """
     <mujoco><option timestep="0.001" gravity="0 0 0"/><worldbody>
       <body name="cart"><joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body>
@@ -106,7 +108,7 @@ def test_a_pass_rate_forgives_a_missed_limit(judged):
 def test_the_plots_show_what_the_diagnosis_says(judged):
     source = "def control(t, error):\n    return [40 if abs(t - 1.005) < 1e-9 else 0, 0] + 8 * error"
     [check] = judged({"c.py": source}, "robust model=arm.xml controller=c.py seeds=2")
-    tracking, motion, seeds = check["figures"]
+    tracking, motion, seeds = nbsolve.last().figures
     lines = {trace.name: trace for trace in tracking.data}
     assert max(lines["shoulder raw"].y) > 39 and max(lines["shoulder delivered"].y) <= 10
     assert {"shoulder", "shoulder target", "elbow error"} <= set(lines)

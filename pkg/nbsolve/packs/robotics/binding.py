@@ -119,7 +119,10 @@ def bound(module: ModuleType, name: str, inputs: Inputs) -> Callable[[bytes], by
     if inspect.isclass(made):
         made = _caller(made, inputs, running=False)()
     elif inspect.isfunction(made) and _is_factory(made, inputs):
-        made = _caller(made, inputs, running=False)() or made
+        product = _caller(made, inputs, running=False)()
+        made = (
+            made if product is None or isinstance(product, (int, float, list, tuple, np.ndarray)) else product
+        )
     if callable(reset := getattr(made, "reset", None)):
         _caller(reset, inputs, running=False)()
     call = _caller(_method(made), inputs, running=True)
@@ -148,9 +151,14 @@ def _named(module: ModuleType, name: str) -> Any:
 
 
 def _is_factory(function: Callable[..., Any], inputs: Inputs) -> bool:
-    """A function that asks for nothing that changes can only be there to make the controller."""
-    wanted = set(meanings(inputs.role, list(inspect.signature(function).parameters)).values())
-    return wanted <= inputs.constant - {"data", "target"}
+    """A function that asks for nothing that changes may be there to make the controller."""
+    parameters = inspect.signature(function).parameters
+    wanted = meanings(inputs.role, list(parameters))
+    fixed = inputs.constant - {"data", "target"}
+    return all(
+        wanted[name] in fixed if name in wanted else each.default is not each.empty
+        for name, each in parameters.items()
+    )
 
 
 def _method(made: Any) -> Callable[..., Any]:
