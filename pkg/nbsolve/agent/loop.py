@@ -28,7 +28,7 @@ class Conversation:
     def __init__(self, run: Run, meter: Meter, opening: Opening, tools: Sequence[Tool], edits: Edits) -> None:
         self.desk = Desk(run.workspace, run.trials, run.session, edits, run.secrets.hide)
         self._run, self._meter, self._opening = run, meter, opening
-        self._tools = {tool.name: tool for tool in tools}
+        self._tools = {tool.name: run.hooked(tool) for tool in tools}
         self._messages = list(opening.request.messages)
         self._room = opening.request.max_tokens
         self._heard = 0
@@ -144,7 +144,7 @@ class Conversation:
         if not (tool := self._tools.get(call.name)):
             known = ", ".join(self._tools) or "none; reply with a code block"
             raise ToolError(f'An action is valid JSON with a known "tool". The tools are: {known}.')
-        if (tool := run.hooked(tool)).effect == "execute" and run.task.asks_first:
+        if tool.effect == "execute" and run.task.asks_first:
             shown = f"{call.name} {call.arguments}\n{run.workspace.diff(self.desk.edits)}"
             question = (
                 "Call this tool? It runs outside the sandbox."

@@ -32,6 +32,7 @@ class Secrets:
     def __init__(self, *holders: Mapping[str, object]) -> None:
         """`holders` have values by name, as a kernel's namespace does. The environment is always one."""
         self._known: dict[str, int] = {}
+        self._scanned: set[int] = set()
         for holder in (os.environ, *holders):
             self._search(holder, depth=3)
 
@@ -45,14 +46,9 @@ class Secrets:
         return list(self._known)
 
     def hide(self, text: str) -> str:
-        for match in re.finditer(KEYS, text):
-            self._learn(match[0])
-        for password, token in _IN_ADDRESSES.findall(text):
-            if password or any(map(str.isdigit, token)):  # or `token=next_token` would be one
-                self._learn(password or token)
-        for name, _, value in _ASSIGNED.findall(text) + _BARE.findall(text):
-            if sounds_secret(name.replace("-", "_")):
-                self._learn(value)
+        if hash(text) not in self._scanned:  # each request brings all of the earlier messages again
+            self._scan(text)
+            self._scanned.add(hash(text))
         for value in sorted(self._known, key=len, reverse=True):
             # A short one may also be an ordinary word, so it goes only where it stands as a value.
             place = (
@@ -67,6 +63,16 @@ class Secrets:
         return MARK.sub(
             lambda mark: values[mark[1]] if mark[1] in values and allowed(values[mark[1]]) else mark[0], text
         )
+
+    def _scan(self, text: str) -> None:
+        for match in re.finditer(KEYS, text):
+            self._learn(match[0])
+        for password, token in _IN_ADDRESSES.findall(text):
+            if password or any(map(str.isdigit, token)):  # or `token=next_token` would be one
+                self._learn(password or token)
+        for name, _, value in _ASSIGNED.findall(text) + _BARE.findall(text):
+            if sounds_secret(name.replace("-", "_")):
+                self._learn(value)
 
     def _search(self, holder: Mapping[Any, object], depth: int) -> None:
         for name, value in list(islice(holder.items(), _MAX_SEARCHED)):
