@@ -17,7 +17,10 @@ from nbsolve.events import Json
 from nbsolve.models.protocol import Fault, Record, Response
 
 _LOCK_SECONDS = 60
+# Half the waits for the disk, and still whole after a power cut. A write-ahead log fails on network drives.
 _SCHEMA = """
+    PRAGMA journal_mode = PERSIST;
+    PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS requests (
         id INTEGER PRIMARY KEY, time REAL, session TEXT, model TEXT, outcome TEXT DEFAULT 'unsettled',
         input_tokens INTEGER, cached_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0,
