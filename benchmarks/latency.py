@@ -3,7 +3,6 @@
 python benchmarks/latency.py
 """
 
-import json
 import os
 import statistics
 import subprocess
@@ -17,7 +16,6 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from kernel import Kernel
 from nbsolve.checks import Trials
 from nbsolve.plan import prepare
-from scripted import ScriptedModel
 
 ROUNDS = 7
 LOADING = """
@@ -88,14 +86,6 @@ def repairing(root: Path, rows: int) -> None:
     )
 
 
-def requesting(root: Path) -> None:
-    with Kernel(root) as kernel, ScriptedModel([""]) as server:
-        kernel.run(f"%load_ext nbsolve\n{TABLE.format(1000)}")
-        kernel.run("share = sales.revenue / sales.units.values.reshape(10, 10)")
-        kernel.run(f"%solve --max-calls 1 --model openai-compatible:m --base-url {server.url}")
-    print(f"the first request for a failed cell: {len(json.dumps(server.requests[0]))} bytes")
-
-
 def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
@@ -103,7 +93,6 @@ def main() -> None:
         (root := Path(folder, "project")).mkdir()
         loading()
         checking(root, Path(folder, "scratch"))
-        requesting(root)
         for rows in (1000, 62_500_000):
             repairing(root, rows)
 

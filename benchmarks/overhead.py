@@ -116,7 +116,8 @@ def sending(jupyter_ai, cells, root):
     solving = f"%solve --max-calls 1 --without 'quick fixes' {' '.join(OURS)} {{url}}"
     own = sent(sys.executable, "%load_ext nbsolve", solving, "", cases, root)
     fixing = "import os; os.environ['OPENAI_API_BASE'] = '{url}'\n%ai fix openai/gpt-4o"
-    theirs = sent(python, "%load_ext jupyter_ai_magic_commands", fixing, completion("?"), cases, root)
+    afresh = "%load_ext jupyter_ai_magic_commands\n%ai reset"  # or it would send the earlier exchanges too
+    theirs = sent(python, afresh, fixing, completion("?"), cases, root)
     both = own.keys() & theirs.keys()
     ours, magic = (median(sizes[name] for name in both) for sizes in (own, theirs))
     with ScriptedModel(["?"]) as server:
