@@ -34,11 +34,12 @@ def window_of(model: Model | None, budget: Budget) -> int:
 def measure(request: Request, sections: Mapping[str, str], model: Model | None, budget: Budget) -> Json:
     """How a request fills the context window. `sections` name parts of its messages."""
     counted, record = model.count if model else estimate, _record(model)
-    said = counted("".join(message.written for message in request.messages) + request.start)
+    # One by one, so that a message is counted once however many requests repeat it.
+    said = [counted(text) for text in (*(message.written for message in request.messages), request.start)]
     unseen = sum(max(0, len(m.verbatim) - len(m.written)) for m in request.messages) // _CHARACTERS_A_TOKEN
     sizes = {name: counted(text).tokens for name, text in sections.items() if text}
-    rest = said.tokens + unseen + _TOKENS_A_MESSAGE * len(request.messages) - sum(sizes.values())
-    sizes["conversation"] = max(0, rest)
+    whole = sum(each.tokens for each in said) + unseen + _TOKENS_A_MESSAGE * len(request.messages)
+    sizes["conversation"] = max(0, whole - sum(sizes.values()))
     if request.tools:
         sizes["tools"] = counted(json.dumps(request.tools)).tokens
     window = window_of(model, budget)
@@ -48,7 +49,7 @@ def measure(request: Request, sections: Mapping[str, str], model: Model | None, 
         "reserve": min(reserve, record.max_output or reserve),
         "margin": budget.margin,
         "window": window,
-        "counted_by": said.method,
+        "counted_by": said[0].method,
     }
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from nbsolve.models.protocol import Count
@@ -14,9 +14,11 @@ _PIECE = r" ?[A-Z]?[a-z]{1,8}| ?[A-Z]{1,4}|\d{1,3}|\s+| ?[!-/:-@\[-`{-~]{1,2}|."
 
 _VOCABULARY_URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+_REMEMBERED = 256  # texts
 _SPAN = 10_000  # characters at a time: one huge run of spaces overflows tiktoken's regex engine
 
 
+@lru_cache(_REMEMBERED)
 def estimate(text: str) -> Count:
     return Count(len(re.findall(_PIECE, text)), "estimate")
 
@@ -27,6 +29,11 @@ def count_hosted(text: str) -> Count:
     folder = os.environ.get("TIKTOKEN_CACHE_DIR", default)  # an empty one turns tiktoken's cache off
     if not folder or not _holds_vocabulary(folder):
         return estimate(text)
+    return _encoded(text)
+
+
+@lru_cache(_REMEMBERED)
+def _encoded(text: str) -> Count:
     import tiktoken
 
     encode = tiktoken.get_encoding("o200k_base").encode_ordinary
