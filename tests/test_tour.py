@@ -40,9 +40,9 @@ def run(tmp_path, monkeypatch):
     return executed
 
 
-def test_every_notebook_is_tested_here_and_leads_to_the_next():
-    paths = sorted(TOUR.glob("*.ipynb"))
-    assert [path.name[0] for path in paths] == list("12345678")
+def test_every_notebook_is_tested_and_leads_to_the_next():
+    paths = sorted(TOUR.glob("*.ipynb"), key=lambda path: int(path.name.partition("_")[0]))
+    assert len(paths) == 11  # the last three are tested with their packs
     for path, following in pairwise(paths):
         assert f"({following.name})" in nbformat.read(path, as_version=4).cells[-1].source
 
