@@ -52,7 +52,7 @@ class Numerical(Check):
     seed: Annotated[int, Field(ge=0)] = 0
     tolerance: Annotated[float, Field(gt=0, lt=1)] = 1e-6
     tapes: Literal["codegen", "cppad", "none"] = "codegen"
-    branches: Literal["none", "steady"] = "none"
+    branches: Literal["none", "steady", "any"] = "none"
     include: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
@@ -81,13 +81,15 @@ class Numerical(Check):
         """On `double` alone."""
 
         def callee(symbol: Symbol) -> str:
-            return symbol.name + "<double>" * symbol.is_template(_text(trials, edits, symbol.path))
+            return symbol.name + "<double>" * symbol.is_template(
+                symbol.text or _text(trials, edits, symbol.path)
+            )
 
-        unit = Unit(["values(nbsolve_plain)", "around(nbsolve_plain)"], [function.path])
+        unit = Unit(["values(nbsolve_plain)", "around(nbsolve_plain)"], [function])
         unit = unit.also(definition=units.on_scalar("nbsolve_plain", "double", callee(function)))
         if jacobian:
             definition = units.as_jacobian("nbsolve_written", callee(jacobian))
-            unit = unit.also("written(nbsolve_written)", definition=definition, include=jacobian.path)
+            unit = unit.also("written(nbsolve_written)", definition=definition, symbol=jacobian)
         return unit
 
     def _unit(self, trials: Trials, edits: Edits, is_timed: bool = False) -> Unit:
@@ -100,10 +102,10 @@ class Numerical(Check):
         if not is_template:
             remedy = "Declare it as `template <class T>`, with T for each scalar that depends on its inputs"
             raise Stopped(f"{function.path}: `{function.name}` has a fixed scalar type. {remedy}.")
-        steps = [("Taped", "record(nbsolve_Taped)", "sites()", "cppad()")]
+        steps = {"Taped": ["record(nbsolve_Taped)", "sites()", "cppad()"]}
         if self.tapes == "codegen":
-            steps.append(("Generated", units.generating("nbsolve_Generated", is_timed), "codegen()"))
-        for scalar, *commands in steps:
+            steps["Generated"] = [units.generating("nbsolve_Generated", is_timed), "codegen()"]
+        for scalar, commands in steps.items():
             callee = f"{function.name}<nbsolve::{scalar}>"
             unit = unit.also(
                 *commands, definition=units.on_scalar(f"nbsolve_{scalar}", f"nbsolve::{scalar}", callee)
@@ -162,7 +164,7 @@ class Numerical(Check):
             driver.ask_each("record", points[::-1])  # the tape that stays is the first point's
             driver.ask("sites")
             exits = taping.exits(driver.remarks, program.build.tidy)
-            allowed = [each for each in exits if each.is_steady and self.branches == "steady"]
+            allowed = [each for each in exits if each.is_allowed(self.branches)]
             found.weaknesses += [
                 f"The tape keeps one side of the branch at {e.path}:{e.line}." for e in allowed
             ]

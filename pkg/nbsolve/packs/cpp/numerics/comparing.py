@@ -91,7 +91,7 @@ class Comparison:
     @cached_property
     def faults(self) -> list[tuple[int, int, list[str]]]:
         """Each wrong entry, with the methods that have it wrong."""
-        wrong = {method: (excess > 1).any(axis=0) for method, excess in self.excess.items()}
+        wrong = {method: excess.max(axis=0) > 1 for method, excess in self.excess.items()}
         entries = np.argwhere(np.any(list(wrong.values()), axis=0)).tolist()
         return [
             (row, column, [each for each in wrong if wrong[each][row, column]]) for row, column in entries

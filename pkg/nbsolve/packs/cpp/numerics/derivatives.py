@@ -13,7 +13,7 @@ from nbsolve.packs import Edits, Trials, UsageError, Verdict
 from nbsolve.packs.cpp.numerics.check import Measured, Numerical, Program
 from nbsolve.packs.cpp.numerics.comparing import Names, Truth, differences
 from nbsolve.packs.cpp.numerics.driver import Array, Driver, Stopped
-from nbsolve.packs.cpp.numerics.units import Unit
+from nbsolve.packs.cpp.numerics.units import Symbol, Unit
 
 Numbers = tuple[FiniteFloat, ...]
 _MAX_INPUTS = 1000
@@ -53,9 +53,10 @@ class Jacobian(Numerical):
             raise UsageError("Each number of low= must be at most that of high=.")
         if len(self.at) > 1 and len(self.at) % self._size:
             raise UsageError(f"at= takes one number, or {self._size} for each point, not {len(self.at)}.")
-        named = None if self.reference in ("unchanged", "none") else self._symbol(self.reference)
+        is_named = self.reference not in ("unchanged", "none")
+        named = Symbol.of(self.reference, self.task, may_be_outside=True) if is_named else None
         self._reference = named or self._function
-        self._source = named.name if named else "the unchanged function"
+        self._source = f"the reference {named.name}" if named else "the unchanged function"
 
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         return self._examined(trials, edits, seconds, self._points())[0]

@@ -37,7 +37,7 @@ class Driver:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, command: str, numbers: ArrayLike = (), size: int | None = None) -> Array:
-        return self.ask_each(command, [numbers], size)[0]
+        return self.ask_each(command, [numbers], size).ravel()
 
     def ask_each(self, command: str, requests: Iterable[ArrayLike], size: int | None = None) -> Array:
         """A row for each request, all of one size."""

@@ -39,11 +39,9 @@ class Lqr(Control):
         wanted, answers = gains[: len(true)], gains[len(true) :]
         if not np.isfinite(wanted[0]).all():
             raise Stopped("Crocoddyl finds no steady gain at the goal: no control can hold the system there.")
-        solvable = np.isfinite(wanted).all(axis=(1, 2))
+        solvable = [index for index, gain in enumerate(wanted) if np.isfinite(gain).all()]
         if self._gain:
-            answers = self._users(
-                trials, edits, seconds, [each for each, ok in zip(own, solvable, strict=True) if ok]
-            )
+            answers = self._users(trials, edits, seconds, [own[index] for index in solvable])
         else:
             answers = answers[solvable]
         return self._regulated(derivatives, points[chosen][solvable], true[0], wanted[solvable], answers)

@@ -11,10 +11,12 @@ from nbsolve.packs.cpp.numerics.units import MAIN
 Line = Callable[[str, int], str]  # a workspace file's line, by its number
 _MAX_SHOWN = 6
 _PLACE = re.compile(r"(?P<path>[^:]+):(?P<line>\d+)")
+_ALIAS = re.compile(r"'[^']*' \{aka '([^']*)'\}")
 _BRANCH = "CppAD::CondExpLt(left, right, if_less, otherwise), or its Le, Gt, Ge and Eq forms"
 _CHOICE = r"\b(?:min|max|fmin|fmax|clamp)\b"
 # The first whose patterns match the compiler's message and the user's line.
 _CAUSES = (
+    ("", r"\b(?:floor|ceil|l?round|trunc|fmod|remainder)\(", "rounding, which CppAD has no overload for"),
     ("", _CHOICE, f"a branch on a value. Use {_BRANCH}, with all four of the scalar's type"),
     (
         r"no matching function for call to .(?:std::)?(?P<name>\w+)\(",
@@ -24,7 +26,7 @@ _CAUSES = (
     ),
     (r"operands to .\?:", "", f"the two sides of `?:` differ in type. If it tests a value, use {_BRANCH}"),
     (
-        r"(?:convert|conversion from|cast from)(?: type)? .(?:const )?CppAD::.*? to (?:type )?.(?:double|float|int)",
+        r"(?:convert|conversion from|cast\W+from) .*CppAD::.* to (?:type )?.(?:const )?(?:double|float|int)\b",
         "",
         "a fixed scalar type. This variable, parameter or cast must have the template's scalar type",
     ),
@@ -54,15 +56,16 @@ class Exit:
     def is_steady(self) -> bool:
         return self.is_branch and len(self.outcomes) == 1
 
+    def is_allowed(self, branches: str) -> bool:
+        return self.is_branch if branches == "any" else self.is_steady and branches == "steady"
+
     @property
     def cause(self) -> str:
         if not self.is_branch:
             return (
                 f"CppAD::{self.operation} takes a value off the tape, where it stays as it was first recorded"
             )
-        went = (
-            "one way on all of these inputs (branches=steady allows that)" if self.is_steady else "both ways"
-        )
+        went = "one way here (branches=steady allows that)" if self.is_steady else "both ways"
         return (
             f"a branch on a value (`{self.operation}`), which went {went}. "
             f"A tape keeps only the side that it recorded. Use {_BRANCH}"
@@ -100,9 +103,12 @@ def of_errors(errors: Sequence[Diagnostic], line: Line) -> str:
     for error in errors:
         required = (note for note in error.notes if " required " in note)
         place = _innermost([f"{error.path}:{error.line}", *required])
-        said = f"The compiler: {error.message[:240]}"
-        found.setdefault(place, ". ".join(filter(None, (_cause(error.message, line(*place)), said))))
-    return _listed([(*place, cause) for place, cause in found.items()], line)
+        message = _ALIAS.sub(r"'\1'", error.message)
+        cause = _cause(message, line(*place))
+        found.setdefault(place, f"{cause}{'. ' * bool(cause)}The compiler: {message[:200]}")
+    if len(found) > 1:  # an error with no line of the user's only repeats another
+        found.pop(("", 0), None)
+    return _listed([(*place, cause) for place, cause in sorted(found.items())], line)
 
 
 def _cause(message: str, source: str) -> str:

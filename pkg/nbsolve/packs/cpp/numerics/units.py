@@ -17,7 +17,7 @@ MAIN = "nbsolve_numerics.cpp"
 CPPAD = ("cppad/cppad.hpp", "cppad/cg.hpp", "eigen3/Eigen/Core")
 PINOCCHIO, CROCODDYL = "pinocchio/codegen/cppadcg.hpp", "crocoddyl/core/solvers/box-fddp.hpp"
 _NATIVE = Path(__file__).with_name("native")
-_HEADER = "precompiled.hpp"
+_HEADER, _OUTSIDE = "precompiled.hpp", "nbsolve_reference.hpp"
 _FLAGS = (
     *("-std=c++20", "-DNDEBUG", "-w", "-pie"),
     # What Pinocchio's own CMake files define, for a function that calls it.
@@ -33,16 +33,19 @@ _SYMBOL = re.compile(r'(?P<path>[^"\n]+?):(?P<name>(?:[A-Za-z_]\w*::)*[A-Za-z_]\
 class Symbol:
     path: str
     name: str
+    text: str = ""  # of a file outside the workspace, which only its own build is given
 
     @classmethod
-    def of(cls, text: str, task: Task) -> "Symbol":
+    def of(cls, text: str, task: Task, may_be_outside: bool = False) -> "Symbol":
         if not (found := _SYMBOL.fullmatch(text)):
             raise UsageError(f"Name a function as FILE:NAME, such as arm.hpp:arm::step, not {text!r}.")
         path = Path(os.path.relpath(task.root / found["path"], task.root))
-        if ".." in path.parts:
+        if (is_outside := ".." in path.parts) and not may_be_outside:
             raise UsageError(f"{found['path']} is outside the workspace.")
         if not ((task.root / path).is_file() or path.as_posix() in task.edit):  # the task may be to write it
             raise UsageError(f"There is no file {found['path']}.")
+        if is_outside:
+            return cls(_OUTSIDE, found["name"], (task.root / path).read_text("utf-8-sig", "replace"))
         return cls(path.as_posix(), found["name"])
 
     def is_template(self, source: str) -> bool:
@@ -58,7 +61,7 @@ class Unit:
     """A `main` that serves these commands of `native/`."""
 
     commands: Sequence[str]
-    includes: Sequence[str] = ()
+    symbols: Sequence[Symbol] = ()
     definitions: Sequence[str] = ()
     role: str = "candidate"  # builds of different roles can be open at once
 
@@ -69,7 +72,7 @@ class Unit:
             [
                 f"// The {self.role}.",
                 "#define main nbsolve_unused_main",
-                *(f'#include "{path}"' for path in dict.fromkeys(self.includes)),
+                *(f'#include "{path}"' for path in dict.fromkeys(each.path for each in self.symbols)),
                 "#undef main",
                 *self.definitions,
                 f"int main() {{ const nbsolve::Command all[] = {{{commands}}};",
@@ -77,11 +80,11 @@ class Unit:
             ]
         )
 
-    def also(self, *commands: str, definition: str = "", include: str = "") -> "Unit":
+    def also(self, *commands: str, definition: str = "", symbol: Symbol | None = None) -> "Unit":
         return replace(
             self,
             commands=[*self.commands, *commands],
-            includes=[*self.includes, *filter(None, [include])],
+            symbols=[*self.symbols, *filter(None, [symbol])],
             definitions=[*self.definitions, definition],
         )
 
@@ -126,7 +129,7 @@ class Libraries:
         libraries = ["cppad_lib", "dl", *["crocoddyl"] * is_timed, *link]
         return program(
             [MAIN, *sources],
-            files={MAIN: unit.source},
+            files={MAIN: unit.source} | {each.path: each.text for each in unit.symbols if each.text},
             include=[".", *include, *self._include],
             link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries), _RPATH],
             flags=[*_FLAGS, _level(is_timed), *_PLACES, "-include", str(header)],
@@ -156,7 +159,7 @@ def _level(is_timed: bool) -> str:
 def _prefix_with(header: str) -> Path:
     """PyPI's builds come first, then the user's own."""
     announced = filter(None, os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep))
-    wheels = (Path(folder, "cmeel.prefix") for folder in sys.path if folder)
+    wheels = (f"{folder}/cmeel.prefix" for folder in sys.path if folder)
     for prefix in map(Path, (*wheels, *announced, sys.prefix, "/usr/local", "/usr")):
         if (prefix / "include" / header).exists():
             return prefix
