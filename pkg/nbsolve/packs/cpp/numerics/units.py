@@ -120,30 +120,29 @@ class Libraries:
         self, trials: Trials, unit: Unit, include: Sequence[str], sources: Sequence[str], link: Sequence[str]
     ) -> Recipe:
         is_timed = unit.uses("control")
-        parts = [self._part(trials, "driver.cpp", "tapes.cpp")]
-        if is_timed:
-            parts.insert(0, self._part(trials, "mpc.cpp", is_timed=True))
-        header = parts[0] / _HEADER
-        if unit.uses("joint"):
-            parts.insert(0, self._part(trials, "rnea.cpp", has_header=False))
+        # GCC silently ignores a precompiled header whose -O or -g is not the unit's.
+        flags = [*_FLAGS, _level(is_timed), *_PLACES]
+        header = self._part(trials, [], flags, _HEADER) / _HEADER
+        extras = [["mpc.cpp"]] * is_timed + [["rnea.cpp"]] * unit.uses("joint")
+        parts = [self._part(trials, names, [*_FLAGS, _level(is_timed)]) for names in extras]
+        parts.append(self._part(trials, ["driver.cpp", "tapes.cpp"], [*_FLAGS, _level(is_timed=False)]))
         libraries = ["cppad_lib", "dl", *["crocoddyl"] * is_timed, *link]
         return program(
             [MAIN, *sources],
             files={MAIN: unit.source} | {each.path: each.text for each in unit.symbols if each.text},
             include=[".", *include, *self._include],
             link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries), _RPATH],
-            flags=[*_FLAGS, _level(is_timed), *_PLACES, "-include", str(header)],
+            flags=[*flags, "-include", str(header)],
         )
 
-    def _part(self, trials: Trials, *names: str, is_timed: bool = False, has_header: bool = True) -> Path:
-        if names not in self._built:
+    def _part(self, trials: Trials, names: Sequence[str], flags: Sequence[str], header: str = "") -> Path:
+        if (key := (*names, *flags)) not in self._built:
             files = {name: f"#include <{name}>\n" for name in names} | {_HEADER: "#include <scalars.hpp>\n"}
-            flags, header = [*_FLAGS, _level(is_timed)], _HEADER * has_header
             recipe = program(
                 names, files=files, include=self._include, flags=flags, kind="static", header=header
             )
-            self._built[names] = prebuilt(trials, recipe)
-        return self._built[names]
+            self._built[key] = prebuilt(trials, recipe)
+        return self._built[key]
 
     def _library(self, name: str) -> Path | str:
         files = (
