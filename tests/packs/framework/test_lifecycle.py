@@ -3,6 +3,7 @@ import json
 import pytest
 
 import nbsolve
+from scripted import ScriptedModel
 
 POOL = """
     class Buffer:
@@ -198,6 +199,17 @@ def test_a_resource_may_be_named_by_the_arguments_and_counted(explore):
 
 def test_a_scenario_that_acquires_nothing_proves_nothing(explore):
     assert explore("def main(): pass", DECLARED)["detail"].startswith("Nothing was acquired")
+
+
+def test_a_repair_may_not_empty_the_scenario(project):
+    root = project({"pool.py": POOL, "scenario.py": "from pool import *\ndef main(): Pool().take()\n"})
+    change = {"path": "scenario.py", "text": "from pool import *\ndef main(): Pool().give(Pool().take())\n"}
+    with ScriptedModel([{"tool": "write", "arguments": change}, "Done."]) as server:
+        model = {"model": "openai-compatible:any", "base_url": server.url, "max_calls": 2}
+        check = f"framework:lifecycle run=scenario.py:main\n  {DECLARED}"
+        result = nbsolve.solve(check=check, edit=".", workspace=root, **model)
+    assert result.status != "verified" and not result.diff
+    assert server.requests[-1]["messages"][-1]["content"].startswith("Error: scenario.py")
 
 
 @pytest.mark.parametrize(

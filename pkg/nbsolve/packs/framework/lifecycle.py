@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from nbsolve.packs.framework.ledger import Event
 from nbsolve.packs.framework.settings import Unfinished, expression, is_target, job, script_line, target
 
 _MAX_SHOWN = 40
+_SCENARIO = re.compile(r"(.*/)?(test_|scenario)[^/]*\.py")
 
 
 class Lifecycle(Check):
@@ -40,6 +42,9 @@ class Lifecycle(Check):
             raise UsageError("calls and end are for an object, so run must be FILE.py:EXPRESSION.")
         else:
             scenario = script_line("run", run, task.root, anywhere=True)
+        # Any other file that `run` names may be the very code to mend.
+        file = scenario["run"]["place"] if "run" in scenario else scenario["arguments"][0]
+        self.trusted = [file] if _SCENARIO.fullmatch(file) and not PurePath(file).is_absolute() else []
         declared = {"acquire": acquire, "release": release, "fails": fails}
         self._order = {
             **scenario,
