@@ -32,7 +32,9 @@ class Test:
 
     @property
     def definition(self) -> tuple[object, ...]:
-        return self.command, self.properties
+        return self.command, self.properties | {
+            "DEF_SOURCE_LINE": None
+        }  # it moves with any edit above the test
 
 
 @dataclass(kw_only=True, eq=False)
