@@ -25,10 +25,11 @@ def private(tmp_path):
     return tmp_path / "private"
 
 
-def test_secrets_hidden_tests_and_environments_stay_here(project, private):
+def test_secrets_and_what_is_hidden_stay_here(project, private):
     left = (".env", ".git/config", "hidden.py", "env/pyvenv.cfg", "env/lib/x.py", "__pycache__/a.pyc")
     root = project(dict.fromkeys((*left, "a.py", "env/lib/nbsolve/b.py"), ""))
-    cargo = Cargo(Policy(private, (root,), (root / "env/lib/nbsolve",), (root / "hidden.py",)), "key")
+    hide = (root / "hidden.py", root / "env")
+    cargo = Cargo(Policy(private, (root,), (root / "env/lib/nbsolve",), hide), "key")
     project({"made_later.pem": ""})
     sent = [path for kind, path, *_ in cargo.outgoing() if kind == "file"]
     assert sent == [str(root / "a.py"), str(root / "env/lib/nbsolve/b.py")]

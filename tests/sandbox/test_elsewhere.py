@@ -23,7 +23,7 @@ from e2b_service import KEY
 from nbsolve.checks import Trials
 from nbsolve.cli import main
 from nbsolve.errors import SandboxError, UsageError
-from nbsolve.sandbox import Completed, Python, detect, examined, native
+from nbsolve.sandbox import Python, detect, examined, native
 from nbsolve.sandbox import e2b as remote
 from nbsolve.sandbox.container import LABEL
 from nbsolve.task import Task
@@ -91,6 +91,7 @@ def solve(root, sandbox, reply=RIGHT, **options):
 def test_a_repair_meets_visible_and_hidden_tests(project, sandbox, request, home):
     hardcoded = "sk-" + "a1" * 12
     files = {"twice.py": WRONG, "test_twice.py": TEST.format(1, 2), ".env": "A=planted"}
+    files |= {".gitignore": "local.py\ndata/\nhidden.py", "local.py": "planted = 1", "data/a.csv": "planted"}
     root = project({**files, "notes.txt": f"{KEY} {hardcoded}", "hidden.py": TEST.format(4711, 9422)})
     result = solve(root, sandbox, edit="twice.py", check="pytest test_twice.py", hidden="hidden.py")
     assert (result.status, result.sandbox) == ("verified", sandbox), result
@@ -107,6 +108,19 @@ def test_a_repair_meets_visible_and_hidden_tests(project, sandbox, request, home
         (judged,) = (number for number, content in enumerate(sent) if b"double(4711)" in content)
         assert sent.index(RIGHT.encode()) < judged
         assert not any(KEY.encode() in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_an_ignored_file_that_a_check_needs_is_uploaded_only_once_it_is_named(project, e2b):
+    files = {".gitignore": "local.py\nout/", "local.py": "planted = 1", "out/old": "private"}
+    root, check = project(files), "mkdir out && python3 -c 'import local'"
+    refused = nbsolve.solve(workspace=root, check=check, sandbox="e2b", model="none")
+    assert refused.status == "needs_input" and "local.py, which is git-ignored" in str(refused.to_dict())
+    (machine,) = e2b.machines.values()
+    assert not any(content in (b"planted = 1", b"private") for _, content in machine.uploads())
+    assert (
+        nbsolve.solve(workspace=root, check=check, sandbox="e2b", model="none", read="local.py").status
+        == "unchanged"
+    )
 
 
 def test_an_image_brings_its_python_and_its_own_copy_of_the_project_is_not_used(project, image):
@@ -234,7 +248,8 @@ def test_a_machine_has_a_short_lease_and_its_loss_ends_the_command(make_box, e2b
         assert (machine.settings["timeout"], machine.settings["autoPause"]) == (1, False)
         assert machine.renewed.wait(60)
         machine.kill()
-        assert process.finish(60, lambda: None) == Completed(137, "", False)
+        done = process.finish(60, lambda: None)
+    assert (done.code, done.timed_out) == (137, False) and "machine has gone" in done.output
 
 
 def test_the_services_refusals_are_one_line_without_the_key(make_box, monkeypatch, capsys):

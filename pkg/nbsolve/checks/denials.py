@@ -20,6 +20,7 @@ _ASSERTED = re.compile(r"^(E +|> +)?(AssertionError|assert )\b.*", re.MULTILINE)
 _MISSING = re.compile(
     r"No such file|not found|not exist|non-existent|No module named|unable to open|cannot open", re.I
 )
+_ABSENT = re.compile(r"(?:No module named '(?:\w+\.)*|cannot import name ')(\w+)'")
 _REFUSED = re.compile(r"Permission denied|Read-only file system|Operation not permitted")
 _PATH = re.compile(r"'([^'\n]+)'|\"([^\"\n]+)\"|([^\s'\":]*[/\\][^\s'\":]+)")
 _VARIABLE = re.compile(r"KeyError: '(\w+)' \(in (?:os\.py|<frozen os>)\)")
@@ -45,11 +46,16 @@ def denial(trials: Trials, messages: str, named: Iterable[str] = ()) -> Verdict 
         sys.modules.get(name) for name in re.findall(r"No module named '(\w+)", messages) if trials.task.cell
     )
     origins = [os.path.dirname(file) for module in modules if (file := getattr(module, "__file__", None))]
+    absent = _ABSENT.findall(messages)
+    origins += [str(path) for path in sorted(trials.withheld) if path.name.partition(".")[0] in absent]
     for text in [*mentioned, *origins, *named]:
         path = _existing(trials, text)
         if path and not trials.policy.view.shows(path):
             if is_secret(path) or path in trials.workspace.hidden:
                 return Verdict("could not run", f"It reads {path}, and the sandbox never shows credentials.")
+            if trials.withholds(path):
+                detail = f"It reads {path}, which is git-ignored, and is uploaded only if you allow that."
+                return Verdict("could not run", detail, needs=path)
             # Past the first file of a folder, one more question should cover the rest.
             again = any(each.parent == path.parent for each in trials.task.read) and not is_home(path.parent)
             detail = f"It reads {path}, which the sandbox does not show."

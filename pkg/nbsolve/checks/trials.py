@@ -3,31 +3,28 @@
 import json
 import os
 import re
-import secrets
 import shutil
 import sys
 import threading
-import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import platformdirs
 
+from nbsolve.checks.exchange import Exchange
+from nbsolve.checks.withheld import withheld
 from nbsolve.events import Json
 from nbsolve.sandbox import Completed, Policy, Process, Python, Sandbox, examined, native
 from nbsolve.task import CELL, Edits, Task
-from nbsolve.trial.server import REPORT, TOKEN_BYTES
+from nbsolve.trial.forks import FORKS
 from nbsolve.workspace import Workspace, is_home
 from nbsolve.workspace.variables import Variables
 
-MAX_OUTPUT_BYTES = 200_000_000
-_MAX_REPORT_BYTES, _KEPT_BYTES = 32_000_000, 20_000
-_TICK_SECONDS, _LEAVING_SECONDS = 0.1, 10
+_LEAVING_SECONDS = 10
 _PACKAGE = Path(__file__).parent.parent
 # Only the sandbox knows whether it has bash.
 _SHELL = ("cmd", "/c") if os.name == "nt" else ("sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"')
@@ -55,10 +52,21 @@ class Trials:
         self.sandbox, self._given_python, self._scratch = sandbox, python, scratch
         self.produced: dict[str, Mapping[str, bytes]] = {}  # files to add to a snapshot, by its digest
         self._server: Process | None = None
+        self._identities: list[tuple[int, int]] = []  # of the files in its rules, when it started
+        # A command that the server loses is run again, which is harmless only if it can reach nothing outside.
+        is_confined = sandbox.name != "none" and not task.allow_network
+        self._serves_commands = is_confined and (FORKS or sandbox.foreign)
 
     @cached_property
     def _python(self) -> Python:
         return examined(self._given_python, self.sandbox, self.workspace.root, live=bool(self.task.cell))
+
+    @cached_property
+    def withheld(self) -> frozenset[Path]:
+        return withheld(self.task, self.workspace.readable) if self.sandbox.remote else frozenset()
+
+    def withholds(self, path: Path) -> bool:
+        return not self.withheld.isdisjoint((path, *path.parents))
 
     @cached_property
     def policy(self) -> Policy:
@@ -75,9 +83,8 @@ class Trials:
         unneeded = (*_PACKAGE.glob("packs/*/suite"), _PACKAGE / "labextension")
         root = self.workspace.root
         hide = [path for path in unneeded if not (root.is_relative_to(path) or path.is_relative_to(root))]
-        return Policy(
-            write, read, runtime, (*self.workspace.hidden, *hide), self.task.allow_network, self.task.gpu
-        )
+        hide += [*self.workspace.hidden, *self.withheld]
+        return Policy(write, read, runtime, tuple(hide), self.task.allow_network, self.task.gpu)
 
     def beside(self, name: str) -> "Trials":
         """Trials on a copy of their own, which can run while these do."""
@@ -101,6 +108,7 @@ class Trials:
         """The server, which imports what this job needs while the caller goes on."""
         if not self._server:
             argv = [str(self._python.executable), "-u", str(_PACKAGE / "trial" / "__main__.py"), job]
+            self._identities = self.policy.view.identities()
             self._server = self.sandbox.start(argv, self.policy, cwd=self.policy.write, env=self._env)
         return self._server
 
@@ -135,15 +143,18 @@ class Trials:
         return self._exchange({"job": self.staying, "stay": True, **order}, seconds)
 
     def command(self, command: str, edits: Edits, seconds: float) -> Completed:
-        policy = self.policy
-        self._snapshot(edits, {})
+        """A job of the warm server. If that fails, as with a broken Python, commands get sandboxes of their own."""
         # A path into the project must lead to the copy.
         inside = re.escape(str(self.workspace.root)) + r"(?=[/\\\s'\"]|$)"
         command = re.sub(rf"(?<![\w/.]){inside}", lambda _: str(self.workspace.copy), command)
         env = {**self._env, "PYTHONPATH": os.pathsep.join(self._path), "PYTHONDONTWRITEBYTECODE": "1"}
-        done = self.sandbox.run(
-            [*_SHELL, command], policy, cwd=self.workspace.copy, env=env, seconds=seconds, tick=self.tick
-        )
+        if self._serves_commands:
+            order = {"line": command, "env": env, "limit": seconds, "preload": ()}
+            if report := self.job("command", edits, seconds + _LEAVING_SECONDS, {}, **order).report:
+                return Completed(report["code"], self.tidy(report["output"]), report["timed_out"])
+            self._serves_commands = False
+        argv, copy = [*_SHELL, command], self.copy(edits)
+        done = self.sandbox.run(argv, self.policy, cwd=copy, env=env, seconds=seconds, tick=self.tick)
         return Completed(done.code, self.tidy(done.output), done.timed_out)
 
     def sieve_order(self, path: str, variants: Sequence[str], seconds: float) -> Json:
@@ -186,14 +197,23 @@ class Trials:
 
     def _snapshot(self, edits: Edits, extra: Mapping[str, bytes]) -> None:
         self.leave()
+        if self._server and (
+            self._server.poll() is not None or self._identities != self.policy.view.identities()
+        ):
+            self._stop()
         produced = self.produced.get(self.workspace.digest(edits), {}) if self.produced else {}
-        self.workspace.snapshot(edits, {**produced, **extra})
+        self.workspace.snapshot(edits, {**produced, **extra}, self._left_out)
+
+    @cached_property
+    def _left_out(self) -> list[str]:
+        names = self.workspace.entries if self.withheld else ()
+        return [name for name in names if self.withholds(self.workspace.root / name)]
 
     def _exchange(self, job: Json, seconds: float) -> Trial:
         server = self._server
         assert server
         server.sync()
-        self.staying, exchange = "", _Exchange(server, json.dumps(job).encode())
+        self.staying, exchange = "", Exchange(server, json.dumps(job).encode())
         try:
             timed_out = exchange.wait(seconds, self.tick)
         finally:
@@ -248,57 +268,3 @@ class Trials:
 def _shared(one: str, other: str) -> int:
     """The length of their common start."""
     return bisect_left(range(len(one)), True, key=lambda index: not other.startswith(one[: index + 1]))
-
-
-class _Exchange(threading.Thread):
-    """One job's request and output. See `trial.server` for the format."""
-
-    def __init__(self, server: Process, job: bytes) -> None:
-        super().__init__(daemon=True)
-        self.report: Json | None = None
-        self.status: int | None = None
-        self.seconds = 0.0
-        self._token = secrets.token_hex(TOKEN_BYTES // 2).encode()
-        self._request = len(job).to_bytes(8) + job + self._token
-        self._pipes: tuple[IO[bytes], IO[bytes]] = server.stdin, server.stdout
-        self._kept, self._size = bytearray(), 0
-
-    def run(self) -> None:
-        stdin, stdout = self._pipes
-        started = time.perf_counter()
-        with suppress(OSError, ValueError):  # a server that has died says why in its output
-            stdin.write(self._request)
-            stdin.flush()
-        while self._size < MAX_OUTPUT_BYTES and (line := stdout.readline(_MAX_REPORT_BYTES)):
-            if line.startswith(self._token):
-                self.seconds = time.perf_counter() - started
-                self.status = int(line.split()[1])
-                return
-            self._size += len(line)
-            if line.startswith(REPORT):
-                with suppress(ValueError, TypeError, RecursionError):
-                    self.report = dict(json.loads(line[len(REPORT) :]))
-            else:
-                self._kept += line[-_KEPT_BYTES:]
-                del self._kept[_KEPT_BYTES : max(_KEPT_BYTES, len(self._kept) - _KEPT_BYTES)]
-
-    def wait(self, seconds: float, tick: Callable[[], None]) -> bool:
-        """True if the time ran out."""
-        deadline = time.monotonic() + seconds
-        self.start()
-        while self.is_alive() and time.monotonic() < deadline:
-            self.join(_TICK_SECONDS)
-            tick()
-        return self.is_alive()
-
-    def output(self) -> str:
-        return self._kept.decode(errors="replace").strip()
-
-    def ending(self, timed_out: bool, seconds: float) -> str:
-        if timed_out:
-            return f"It was still running after {seconds:.0f} s (--trial-timeout sets this limit)."
-        if self._size >= MAX_OUTPUT_BYTES:
-            return f"It printed over {MAX_OUTPUT_BYTES // 10**6} MB."
-        if self.status is None or self.status < 0:
-            return "The process was killed: it crashed, or ran out of memory."
-        return "The process exited before the check had finished."

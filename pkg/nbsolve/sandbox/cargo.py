@@ -10,8 +10,6 @@ from nbsolve.sandbox.credentials import KEYS, is_secret_entry
 from nbsolve.sandbox.policy import Policy
 from nbsolve.sandbox.warden.ferry import MAX_BYTES, MAX_FILES, Change, Ferry, Listing, TooMuch, listing
 
-_OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")  # which would not run there
-
 
 class Cargo:
     def __init__(self, policy: Policy, key: str) -> None:
@@ -50,7 +48,7 @@ class Cargo:
             return listing(self._roots, self._is_sent)
         except TooMuch as error:
             raise SandboxError(
-                f"The files to upload come to {error}. Use a smaller workspace, or a sandbox on this machine."
+                f"The files to upload come to {error}. List data in .gitignore, or use a sandbox on this machine."
             ) from None
 
     def _is_sent(self, path: str) -> bool:
@@ -59,9 +57,7 @@ class Cargo:
         folder, name = os.path.split(path)
         if path in self._rules:
             return self._rules[path]
-        if name == "__pycache__" or is_secret_entry(os.path.basename(folder), name):
-            return False
-        return not any(os.path.exists(os.path.join(path, sign)) for sign in _OF_ENVIRONMENTS)
+        return name != "__pycache__" and not is_secret_entry(os.path.basename(folder), name)
 
 
 def _blanked(key: bytes) -> bytes:

@@ -30,6 +30,7 @@ class E2B(Sandbox):
     foreign = remote = True
     gaps = (
         "The workspace, the paths given to --read and the variables that a cell uses are uploaded to E2B.",
+        "Files that git ignores stay here, so checks run without them unless --read names them.",
         "A key in an ordinary file or variable is blanked only if its form is well known.",
         "Code can change the machine's /tmp and use the template's services, which may give it root there.",
     )

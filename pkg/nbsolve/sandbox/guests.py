@@ -38,6 +38,7 @@ _MODULES = ("tree", "posix", "ferry", "guest")
 _BATCH_BYTES = 1 << 20
 _START_SECONDS, _SYNC_SECONDS = 120, 600
 _KILLED = 137
+_GARBLED = (ArithmeticError, LookupError, OSError, RecursionError, TooMuch, TypeError, ValueError, zlib.error)
 
 
 class Channel(Protocol):
@@ -115,10 +116,13 @@ class GuestProcess(Process):
         code = None
         try:
             code = self._follow()
-        except (ArithmeticError, LookupError, OSError, TooMuch, TypeError, ValueError, zlib.error) as error:
+        except _GARBLED as error:
             self._remarks += (
                 stopped(str(error)).encode(errors="replace") if self._ready else str(error).encode()
             )
+        else:
+            if self._ready and not self._is_ending:
+                self._remarks += stopped("its container or machine has gone").encode()
         finally:
             self._code = _KILLED if code is None else code
             try:

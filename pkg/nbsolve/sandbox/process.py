@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import IO, Any, Self, cast
 
 from nbsolve.errors import SandboxError
+from nbsolve.trial.ends import Ends
 
 TICK_SECONDS = 0.1
-KEPT_BYTES = 128 << 10  # of each end of the output
 PATIENCE_SECONDS = 10
 _BOOT = "import sys; sys.path += sys.argv[1:]; from warden.main import main; main()"
 
@@ -76,7 +76,7 @@ class Process(ABC):
         timed_out = self.poll() is None
         self.kill()
         output.join(2)  # without isolation, a process that got away may hold the pipe open
-        return Completed(cast(int, self.poll()), output.text(), timed_out)
+        return Completed(cast(int, self.poll()), output.ends.text(), timed_out)
 
 
 class LocalProcess(Process):
@@ -134,18 +134,9 @@ class _Output(threading.Thread):
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(daemon=True)
-        self._descriptor = descriptor
-        self._kept = bytearray()
-        self._dropped = 0
+        self._descriptor, self.ends = descriptor, Ends()
 
     def run(self) -> None:
         while chunk := os.read(self._descriptor, 1 << 16):
-            self._kept += chunk
-            excess = max(0, len(self._kept) - 2 * KEPT_BYTES)
-            del self._kept[KEPT_BYTES : KEPT_BYTES + excess]
-            self._dropped += excess
+            self.ends.add(chunk)
         os.close(self._descriptor)
-
-    def text(self) -> str:
-        marker = f"\n[... {self._dropped:,} bytes left out ...]\n".encode() if self._dropped else b""
-        return (self._kept[:KEPT_BYTES] + marker + self._kept[KEPT_BYTES:]).decode(errors="replace")

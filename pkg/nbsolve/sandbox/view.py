@@ -1,6 +1,7 @@
 """The file system as a sandboxed command sees it. Every back end enforces this one description."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,16 @@ class View:
     def shows(self, path: Path) -> bool:
         real = _real(path)
         return real.is_relative_to(self.write) or _allows(self.rules, real)
+
+    def identities(self) -> list[tuple[int, int]]:
+        """These change if a path with a rule is replaced, as by an editor. A running sandbox then loses the rule."""
+        found = []
+        for path in self.rules:
+            with suppress(OSError):
+                status = path.lstat()
+                # A new file often gets the number of one that has just gone.
+                found.append((status.st_ino, status.st_ctime_ns * stat.S_ISREG(status.st_mode)))
+        return found
 
 
 def build_view(

@@ -25,10 +25,8 @@ def adopt_orphans() -> None:
         prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
-def end_descendants(group: int) -> bool:
-    """False if one has left the process group and lives on."""
-    with suppress(ProcessLookupError):
-        os.killpg(group, signal.SIGKILL)
+def reap_all() -> bool:
+    """False if a process has left its job's group and lives on."""
     for _ in range(100):
         try:
             if not os.waitpid(-1, os.WNOHANG)[0]:

@@ -12,13 +12,14 @@ import gc
 import importlib
 import json
 import os
+import signal
 import sys
 import traceback
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from nbsolve.trial import project
-from nbsolve.trial.forks import FORKS, adopt_orphans, end_descendants
+from nbsolve.trial.forks import FORKS, adopt_orphans, reap_all
 
 TOKEN_BYTES = 32
 REPORT = b"\x1enbsolve-report "
@@ -40,17 +41,36 @@ _FORK_SAFE = (
 def serve(first: str) -> None:
     """`first` names the job to get ready for."""
     sys.dont_write_bytecode = True
+    environment = _first_environment() if FORKS else {}  # while it can be read
     adopt_orphans()
     _warm({"job": first, "preload": ()})
     while job := _request(0):
         _warm(job)
-        child = os.fork() if FORKS else 0
-        if not child:
-            _work(job)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if not end_descendants(child):
+        status = 0
+        if job["job"] == "command":
+            _send(1, sys.modules[_module(job)].run(job, environment))
+        else:
+            status = _in_a_fork(job)
+        if not reap_all():
             return  # ending the sandbox ends them
         os.write(1, b"\n%b %d\n" % (_read(TOKEN_BYTES, 0), status))
+
+
+def _first_environment() -> dict[str, str]:
+    """As the sandbox gave it. Python and the libraries that it imports add to their own."""
+    with open("/proc/self/environ", "rb") as file:
+        pairs = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+    return {name: value for name, _, value in pairs}
+
+
+def _in_a_fork(job: dict[str, Any]) -> int:
+    child = os.fork() if FORKS else 0
+    if not child:
+        _work(job)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with suppress(ProcessLookupError):
+        os.killpg(child, signal.SIGKILL)
+    return status
 
 
 def _warm(job: dict[str, Any]) -> None:
@@ -81,8 +101,7 @@ def _work(job: dict[str, Any]) -> NoReturn:
             report = _report(job)
             if os.getpid() != pid:
                 break
-            with open(channel, "wb", closefd=False) as stream:
-                stream.write(b"\n%b%b\n" % (REPORT, json.dumps(report).encode()))
+            _send(channel, report)
             if not job.get("stay"):
                 break
             os.write(channel, b"\n%b 0\n" % _read(TOKEN_BYTES, requests))
@@ -101,6 +120,11 @@ def _report(job: dict[str, Any]) -> dict[str, Any]:
         with suppress(Exception):
             stream.flush()
     return report
+
+
+def _send(descriptor: int, report: dict[str, Any]) -> None:
+    with open(descriptor, "wb", closefd=False) as stream:
+        stream.write(b"\n%b%b\n" % (REPORT, json.dumps(report).encode()))
 
 
 def _request(descriptor: int) -> dict[str, Any]:

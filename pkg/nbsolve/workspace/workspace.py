@@ -189,9 +189,14 @@ class Workspace:
     def with_cells(self, edits: Edits, name: str, cells: Sequence[CellDraft]) -> Edits:
         return self.edited(edits, name, self._notebook(name).script(cells))
 
-    def snapshot(self, edits: Edits, extra: Mapping[str, bytes]) -> None:
-        """Make `self.copy` hold the project with these edits and files, and nothing that a trial left."""
+    def snapshot(self, edits: Edits, extra: Mapping[str, bytes], without: Sequence[str] = ()) -> None:
+        """Make `self.copy` hold the project with these edits and files, and nothing that a trial left.
+
+        The `entries` that are named in `without` are left out.
+        """
         wanted, edits = dict(self._layout), self.joined(edits)
+        for name in without:
+            del wanted[str(self.copy / name)]
         written = {name: self._for_trials(name, text) for name, text in edits.items() if name != CELL}
         for name, content in {**written, **extra}.items():
             original = self.root / name
