@@ -133,6 +133,7 @@ class Libraries:
             include=[".", *include, *self._include],
             link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries), _RPATH],
             flags=[*flags, "-include", str(header)],
+            read=[header.parent],
         )
 
     def _part(self, trials: Trials, names: Sequence[str], flags: Sequence[str], header: str = "") -> Path:
