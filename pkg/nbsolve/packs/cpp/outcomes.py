@@ -7,6 +7,9 @@ from nbsolve.packs.cpp import guards, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target
 
 _PASSING = re.compile(r"^(?:\[ RUN +\] .*\n\[ +OK \]|\[-{10}\]) .*\n+", re.MULTILINE)  # GoogleTest's
+_WANTS_TMP = re.compile(
+    r"(?:(?:fail\w+ to|cannot|could not) (?:create|open|write))[^\n/]{0,30}(/tmp/[\w.-]+)(?![\w./-])", re.I
+)
 EARLY = "ended with success before its main() had returned"
 
 
@@ -14,6 +17,9 @@ def failure(build: Build, trials: Trials, output: str, ending: str) -> Verdict:
     output = _PASSING.sub("", build.tidy(output))
     if broken := sanitizers.breakdown(output):
         return broken
+    if wanted := _WANTS_TMP.search(output):  # as GoogleTest's death tests do
+        said = f"It writes {wanted[1]}, and the sandbox lets it write only in $TMPDIR."
+        return Verdict("could not run", f"{said} {ending} exclude= leaves a test out.")
     if report := sanitizers.report(output, build.tree):
         return Verdict("failed", f"{report}\n{ending}")
     return denial(trials, output) or Verdict("failed", f"{trimmed(output)}\n{ending}".strip())
