@@ -28,6 +28,10 @@ def register(api):
         os.system("echo stray child; test -t 0 || cat")
         return {"said": f"{mood} " * times, "score": float("nan")}
 
+    @api.command
+    def total(prices: dict[str, float], without: list[str] = []):
+        return sum(price for name, price in prices.items() if name not in without)
+
     @api.hook
     def on_finish(result):
         print("stray hook", flush=True)

@@ -56,9 +56,14 @@ def test_a_repair_is_shown_applied_and_undone_and_commands_complete(project, hom
         terminal.says("/model none", "model       none")
         terminal.says("/apply", "no session at hand")
         terminal.says("mend it, it's broken", "Verified", f"{GREEN}+    return width * height", "`/apply ")
+        terminal.says("/check true", "✓ true", "session 2")
         terminal.says("/apply", "`/undo ")
         assert "hieght" not in (root / "area.py").read_text()
         terminal.says("/undo", "as they were")
+        terminal.says("/map -", "area.py")
+        terminal.says("/set --workspace ..", "stays in its workspace")
+        terminal.says("/set --apply", "apply       True")
+        terminal.says("/unset apply", "check  ")
         terminal.says("/help", "/greet", "Say hello.", "/tidy")
         terminal.says("/rpc", "There is no command /rpc")
         terminal.says("/solve --chek", "Unknown option --chek")
@@ -67,8 +72,11 @@ def test_a_repair_is_shown_applied_and_undone_and_commands_complete(project, hom
         terminal.says("", '"said": "gloomy "')
         terminal.child.send("never mind")
         terminal.child.sendintr()
-        terminal.says("/tidy the area", "Verified")
-    assert [each.goal for each in nbsolve.sessions()] == ["Tidy up the area, please.", "mend it, it's broken"]
+        terminal.says("/tidy the area", "Verified", "Nothing has changed yet")
+        tidied, _, mended = nbsolve.sessions()
+        terminal.says(f"/show {mended.session}", f"session {mended.session}")
+        terminal.says("/apply", f"`/undo {mended.session[-6:]}")
+    assert (tidied.goal, mended.goal) == ("Tidy up the area, please.", "mend it, it's broken")
     assert not any(each.state.arguments.get("base_url") for each in nbsolve.sessions())
 
 

@@ -40,7 +40,8 @@ async def refusal(client, tool, **arguments):
 
 def test_a_client_maps_edits_a_notebook_solves_and_cancels(project, home):
     install(home, NOISY)
-    root, steps = project(TYPO | {"n.ipynb": saved("x = 1", "y = 2")}), []
+    halved = saved("HALF").replace(b"HALF", b"\\ud83d")
+    root, steps = project(TYPO | {"n.ipynb": saved("x = 1", "y = 2"), "odd.ipynb": halved}), []
 
     async def step(number, total, text):
         steps.append(text)
@@ -53,6 +54,8 @@ def test_a_client_maps_edits_a_notebook_solves_and_cancels(project, home):
         assert "changed" in await refusal(
             client, "notebook_delete", path="n.ipynb", cell=0, expect=first["hash"]
         )
+        assert "'hash'" in await refusal(client, "notebook_delete", path="n.ipynb", cell=0, hash="other")
+        assert (await given(client, "notebook_read", path="odd.ipynb", cell=0))["source"] == "?"
         await given(client, "notebook_insert", path="n.ipynb", source="# End", type="markdown")
         await given(client, "notebook_move", path="n.ipynb", cell=2, to=0)
         await given(client, "notebook_delete", path="n.ipynb", cell=2)
@@ -113,9 +116,9 @@ def test_a_client_stays_in_the_workspace_and_has_no_say_over_the_model_or_sandbo
         assert "another workspace" in await refusal(client, "show", session=foreign)
         for path in ("src/nbsolve.toml", "src/.nbsolve/packs/p.py"):
             assert "Only the user" in await refusal(client, "solve", edit=[path])
-        asked = await given(
-            client, "solve", goal="make it 2 --allow-network", allow_network=True, mode="auto"
-        )
+        assert "user's own checks" in await refusal(client, "solve", check=["false", "true"])
+        assert "no parameter" in await refusal(client, "solve", allow_network=True)
+        asked = await given(client, "solve", goal="make it 2 --allow-network")
         arguments = nbsolve.session(asked["session"]).state.arguments
         assert (asked["status"], arguments["allow_network"], arguments["edit"]) == (
             "needs_input",
@@ -182,9 +185,10 @@ def test_a_read_only_server_only_reads_and_answers(project):
     [
         (["mcp", "--workspace", "~"], "no project's folder"),
         (["mcp", "--name", "a"], "one session"),
+        (["mcp", "--hidden", "a.py"], "move it out"),
         (["chat"], "terminal"),
     ],
 )
 def test_a_host_that_cannot_start_says_why(project, words, said):
-    done = subprocess.run([*NBSOLVE, *words], cwd=project(), input="", capture_output=True, text=True)
+    done = subprocess.run([*NBSOLVE, *words], cwd=project(ONE), input="", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "") and said in done.stderr

@@ -72,7 +72,11 @@ def test_commands_are_methods_and_stray_output_stays_out(client, project, home):
     root = project({"area.py": "# mine\n", "n.ipynb": saved("x = 1")})
     assert client.call("undo", id=result["session"])["code"] == -32001
     client.call("notebook", action="replace", file="n.ipynb", cell=0, source="-x é\n")
+    cell = {"action": "replace", "file": "n.ipynb", "cell": 0}
+    assert client.call("notebook", **cell, source=["a = 1\n", "b = 2"])["code"] == -32602
     assert nbsolve.Notebook.open(root / "n.ipynb").read(0).source == "-x é\n"
+    assert client.call("notebook", **cell, source="--")["source"] == "--"
+    assert client.call("total", prices={"-a": 1, "b": 2, "c": 4}, without=["-a", "b"]) == 4
 
 
 def test_a_running_task_is_steered_and_its_question_answered(client):
@@ -110,7 +114,7 @@ def test_wrong_messages_get_the_standard_errors(client):
         return {"jsonrpc": "2.0", "id": "a", "method": method, "params": params, **more}
 
     for code, lines in {
-        -32700: [b"{", b"\xff\xfe\xfd", b"[" * 100_000],
+        -32700: [b"{", b'{"id": NaN}', b"\xff\xfe\xfd", b"[" * 100_000],
         -32600: [
             [],
             1,
@@ -128,6 +132,9 @@ def test_wrong_messages_get_the_standard_errors(client):
                 {"apply": "no"},
                 {"max_calls": "x"},
                 {"goal": {}},
+                {"model": ["none", "local"]},
+                {"mode": "any"},
+                {"workspace": "\0", "style": "terse"},
                 [1],
                 ["--help"],
                 ["\0"],
@@ -137,6 +144,9 @@ def test_wrong_messages_get_the_standard_errors(client):
         for line in lines:
             client.write(line)
             assert client.read()["error"]["code"] == code, str(line)[:80]
+    client.write(request("sessions", None))
+    assert client.read()["id"] == "a"
+    assert "'text'" in client.call("steer", id="abc")["message"]
     assert "needs a session's id" in client.call("show")["message"]
 
 

@@ -1,17 +1,19 @@
 """Arguments that come as JSON, or that a host was started with, for the one option parser."""
 
+import json
 import os
-from argparse import Action, BooleanOptionalAction, Namespace
-from collections.abc import Iterator, Mapping
+from argparse import Action, BooleanOptionalAction, Namespace, _AppendAction
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from nbsolve.cli import packs
-from nbsolve.cli.options import COMMANDS, parse, parser_of
+from nbsolve.cli.options import COMMANDS, parser_of
 from nbsolve.errors import UsageError
 
 HOSTS = ("chat", "rpc", "mcp")  # each takes over standard input and output, so none can run another
-_OF_ONE_PROVIDER = ("base_url", "context", "profile")
+_OF_A_PACK = "given_"  # starts the name of each parameter of a pack's command
+OF_ONE_PROVIDER = ("base_url", "context", "profile")
 
 
 def is_command(name: str) -> bool:
@@ -23,15 +25,25 @@ def parse_named(command: str, named: Mapping[str, Any]) -> Namespace:
     """A name is a positional argument's, or an option's with `_` for `-`. Null is as if it were left out."""
     given = {name: value for name, value in named.items() if value is not None}
     # It has the flags of the workspace's packs only if it is shown an option that is not its own.
-    flags = [_flag(name) for name in given if name not in ("goal", "id", "workspace")]
-    parser = parser_of([command, *flags, f"--workspace={given.get('workspace', '.')}"])
-    places = [action.dest.removeprefix("given_") for action in parser._actions if not action.option_strings]
-    placed = [word for name in places if name in given for word in _texts(name, given.pop(name))]
-    actions = parser._option_string_actions
-    options = [
-        word for name, value in given.items() for word in _option(name, value, actions.get(_flag(name)))
+    flags = [f"--{name.replace('_', '-')}" for name in given if name not in ("goal", "id", "workspace")]
+    workspace = _text("workspace", given.get("workspace", "."))
+    # Values go past the parser's words, where `--` or a leading dash would mean something else.
+    actions = [
+        each
+        for each in parser_of([command, *flags, f"--workspace={workspace}"])._actions
+        if each.dest != "help"
     ]
-    return parse([command, *options, *["--"] * bool(placed), *placed])
+    known = {name: action for action in actions for name in _names(action)}
+    if unknown := given.keys() - known:
+        raise UsageError(f"There is no parameter {min(unknown)!r}: {command} takes {', '.join(known)}.")
+    values = {known[name].dest: _value(name, value, known[name]) for name, value in given.items()}
+    for name, action in known.items():
+        if action.required and action.nargs != "*" and values.get(action.dest) is None:
+            raise UsageError(f"{command} needs the parameter {name!r}.")
+    arguments = Namespace(command=command, **{each.dest: each.default for each in actions} | values)
+    if "goal" in arguments:
+        arguments.goal = " ".join(arguments.goal or ())
+    return arguments
 
 
 def given_in(arguments: Namespace) -> dict[str, Any]:
@@ -42,10 +54,16 @@ def given_in(arguments: Namespace) -> dict[str, Any]:
     }
 
 
-def entered(arguments: Namespace) -> dict[str, Any]:
-    """Go to a host's workspace, where all paths then start. The result has its other options, for every task."""
+def lasting(arguments: Namespace) -> dict[str, Any]:
+    """The same, where they are to hold for every task."""
     if "name" in (given := given_in(arguments)):
         raise UsageError("--name is for one session, so it cannot hold for every task.")
+    return given
+
+
+def entered(arguments: Namespace) -> dict[str, Any]:
+    """Go to a host's workspace, where all paths then start. The result has its other options, for every task."""
+    given = lasting(arguments)
     if not (folder := Path(given.pop("workspace", ".")).expanduser()).is_dir():
         raise UsageError(f"The workspace {folder} is not a folder.")
     os.chdir(folder)
@@ -55,7 +73,7 @@ def entered(arguments: Namespace) -> dict[str, Any]:
 def over(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A model of another provider inherits no address, or its key would go there."""
     old = defaults.get("model", "openai-compatible")
-    dropped = () if given.get("model", old).partition(":")[0] == old.partition(":")[0] else _OF_ONE_PROVIDER
+    dropped = () if given.get("model", old).partition(":")[0] == old.partition(":")[0] else OF_ONE_PROVIDER
     return {name: value for name, value in defaults.items() if name not in dropped} | dict(given)
 
 
@@ -65,25 +83,34 @@ def with_defaults(arguments: Namespace, defaults: Mapping[str, Any]) -> Namespac
     return Namespace(**{name: filled.get(name, value) for name, value in vars(arguments).items()})
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _names(action: Action) -> list[str]:
+    flags = action.option_strings[: 1 if isinstance(action, BooleanOptionalAction) else None]
+    return [flag.lstrip("-").replace("-", "_") for flag in flags] or [action.dest.removeprefix(_OF_A_PACK)]
 
 
-def _option(name: str, value: Any, action: Action | None) -> Iterator[str]:
-    if not action:
-        raise UsageError(f"There is no parameter {name!r}.")
-    if action.nargs != 0:
-        yield from (f"{_flag(name)}={text}" for text in _texts(name, value))
-    elif not isinstance(value, bool):
-        raise UsageError(f"{name} is true or false.")
-    elif value:
-        yield _flag(name)
-    elif isinstance(action, BooleanOptionalAction):
-        yield _flag(f"no_{name}")
+def _value(name: str, value: Any, action: Action) -> Any:
+    if action.dest.startswith(_OF_A_PACK):
+        return value  # its annotation checks it
+    if action.nargs == 0:
+        if not isinstance(value, bool):
+            raise UsageError(f"{name} is true or false.")
+        return value if action.const is None else value == action.const
+    if action.nargs in ("*", "+") or isinstance(action, _AppendAction):
+        return [_one(name, each, action) for each in (value if isinstance(value, list) else [value])] or None
+    return _one(name, value, action)
 
 
-def _texts(name: str, value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
-    if any(type(each) not in (str, int, float) or "\0" in str(each) for each in values):
-        raise UsageError(f"{name} takes text or a number, with no null character.")
-    return list(map(str, values))
+def _one(name: str, value: Any, action: Action) -> Any:
+    text = _text(name, value)
+    if action.choices and text not in action.choices:
+        raise UsageError(f"{name} is one of {', '.join(action.choices)}.")
+    try:
+        return action.type(text) if callable(action.type) else text
+    except ValueError:
+        raise UsageError(f"{name} cannot be {json.dumps(value)[:80]}.") from None
+
+
+def _text(name: str, value: Any) -> str:
+    if type(value) not in (str, int, float) or "\0" in str(value):
+        raise UsageError(f"A value of {name} is one text or number, with no null character.")
+    return str(value)

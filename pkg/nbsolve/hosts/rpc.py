@@ -7,7 +7,7 @@ import traceback
 from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NoReturn, get_args
 
 from nbsolve.cli.options import Help, parse
 from nbsolve.cli.outcome import Outcome
@@ -21,6 +21,7 @@ _MAX_BYTES, _MAX_OPEN = 2_000_000, 100
 _NOT_JSON, _NO_REQUEST, _NO_METHOD, _CRASHED, _FAILED = -32700, -32600, -32601, -32603, -32000
 _CODES = {UsageError: -32602, Help: -32602, Conflict: -32001, Cancelled: -32800}
 _Id = str | int | float | None
+_IDS = get_args(_Id)
 
 
 class _Refusal(NbsolveError):
@@ -64,7 +65,10 @@ class _Connection:
     def _begin(self, request: Any, replies: _Replies) -> None:
         if not _is_request(request):
             wanted = 'A request has "jsonrpc": "2.0", a "method", and perhaps "params" and an "id".'
-            replies.add(_error(None, _Refusal(_NO_REQUEST, wanted)))
+            name = (
+                request.get("id") if isinstance(request, dict) else None
+            )  # or its sender would wait for ever
+            replies.add(_error(name if type(name) in _IDS else None, _Refusal(_NO_REQUEST, wanted)))
             return
         future: Future[Outcome] = Future()
         try:
@@ -137,9 +141,13 @@ def _read(line: bytes) -> Any:
     if len(line) > _MAX_BYTES:
         raise _Refusal(_NO_REQUEST, f"A message may have at most {_MAX_BYTES // 10**6} MB.")
     try:
-        return json.loads(line)
+        return json.loads(line, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
         raise _Refusal(_NOT_JSON, f"That is not JSON: {error}.") from None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is no number")
 
 
 def _is_request(request: Any) -> bool:
@@ -148,7 +156,7 @@ def _is_request(request: Any) -> bool:
         and request.get("jsonrpc") == "2.0"
         and isinstance(request.get("method"), str)
         and isinstance(request.get("params", {}), dict | list)
-        and type(request.get("id")) in (str, int, float, type(None))
+        and type(request.get("id")) in _IDS
     )
 
 

@@ -3,6 +3,14 @@
 import json
 import os
 import threading
+from typing import Any
+
+
+def strict(data: object) -> Any:
+    """What any reader takes. A measurement can be NaN, and a file's name or a cell can hold half of a character."""
+    return json.loads(
+        json.dumps(data, ensure_ascii=False).encode(errors="replace"), parse_constant=lambda _: None
+    )
 
 
 class Output:
@@ -14,9 +22,7 @@ class Output:
 
     def send(self, message: object) -> bool:
         """Whether anyone is still reading."""
-        # JSON has no NaN or Infinity, and a measurement can be either.
-        strict = json.loads(json.dumps(message), parse_constant=lambda _: None)
-        line = memoryview(f"{json.dumps(strict)}\n".encode())
+        line = memoryview(f"{json.dumps(strict(message))}\n".encode())
         try:
             with self._lock:
                 while line:

@@ -5,16 +5,17 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 import nbsolve
-from hosted import ONE, TWO, writes
+from hosted import NBSOLVE, ONE, TWO, writes
 from jupyter import eventually
 from scripted import ScriptedModel
 
 KEY = "planted-value-of-the-user"
 SERVER = '''
-import os, sys, time
+import itertools, os, sys
 from pathlib import Path
 
 def record(line):
@@ -25,7 +26,11 @@ record("started")
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 
-server = MCPServer("desk")
+server, clicks = MCPServer("desk"), itertools.count(1)
+
+@server.tool()
+def click() -> str:
+    return f"Page {next(clicks)}"
 
 @server.tool()
 def ticket(title: str) -> str:
@@ -57,6 +62,14 @@ def configure(folder, file="settings.toml", **server):
     (folder / file).write_text("\n".join(["[packs.mcp.servers.desk]", *lines]))
 
 
+def servers(folder):
+    return [
+        each
+        for each in psutil.process_iter(["cmdline"])
+        if str(folder / "desk.py") in (each.info["cmdline"] or ())
+    ]
+
+
 def task(root, model):
     return {"workspace": root, "check": TWO, "model": "openai-compatible:any", "base_url": model.url}
 
@@ -77,7 +90,7 @@ LIST = {"tool": "mcp_tools", "arguments": {"server": "desk"}}
 FINISH = [writes("value = 22\n"), "Done."]
 
 
-def test_each_call_waits_for_its_own_yes_and_is_sent_once(project, desk, home):
+def test_each_call_waits_for_its_own_yes_and_is_sent_once(project, desk, home, tmp_path):
     script = [LIST, [call("ticket", title="one"), call("ticket", title="two")], call("ticket", title="one")]
     with ScriptedModel([*script, *FINISH]) as model:
         result = nbsolve.solve(**task(project(ONE), model))
@@ -89,8 +102,42 @@ def test_each_call_waits_for_its_own_yes_and_is_sent_once(project, desk, home):
         assert '"one"' in result.shown
         assert nbsolve.answer(result, "no").status == "verified"
     assert told(model)[1:3] == ["Filed one with <secret> and None", "Error: The user refused. one will do"]
-    assert desk() == ["started", "started", "one"]
+    assert desk() == ["started", "one"] and not servers(tmp_path)
     assert not [path for path in home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_server_keeps_its_state_between_approvals_and_a_repeat_needs_its_own_yes(project, desk):
+    with ScriptedModel([[call("click"), call("click")], call("absent"), call("click"), *FINISH]) as model:
+        result = nbsolve.answer(nbsolve.solve(**task(project(ONE), model)), "yes")
+        assert "again" in result.question
+        for _ in range(3):
+            result = nbsolve.answer(result, "yes")
+    first, second, absent, third = told(model)[:4]
+    assert (first, second, third) == ("Page 1", "Page 2", "Page 3") and absent.startswith("Error")
+    assert result.status == "verified" and desk() == ["started"]
+
+
+@pytest.mark.slow
+def test_another_process_says_that_its_connection_is_new_and_ends_it(project, desk, tmp_path):
+    with ScriptedModel([call("click"), call("click"), *FINISH]) as model:
+        session = nbsolve.solve(**task(project(ONE), model)).session
+        subprocess.run([*NBSOLVE, "answer", session, "yes"], capture_output=True)
+        assert desk() == ["started"] and not servers(tmp_path)
+        nbsolve.answer(session, "yes")
+    assert told(model)[0] == "Page 1" and told(model)[1].startswith("Page 1\n[The connection is new")
+
+
+def test_no_key_in_the_settings_gets_out_by_way_of_the_server(project, home, caplog):
+    keys = [f"planted-{number}-of-the-user" for number in range(4)]
+    says = 'echo "$SHOP_KEY"; printf "%s " "$SHOP_KEY" "$@" >&2'
+    args = ["-c", says, "sh", "--token", keys[1], f"--api-key={keys[2]}", f"db://me:{keys[3]}@shop"]
+    configure(home, command="sh", args=args, **{"env.SHOP_KEY": keys[0]})
+    with ScriptedModel([LIST, *FINISH]) as model:
+        nbsolve.solve(**task(project(ONE), model))
+    (home / "settings.toml").unlink()
+    stored = [path.read_bytes() for path in home.rglob("*") if path.is_file()]
+    assert "--token <secret>" in told(model)[0]
+    assert "of-the-user" not in str([model.requests, stored, caplog.text])
 
 
 def test_no_server_starts_until_a_model_asks_and_none_is_an_untrusted_projects(project, desk, home):
@@ -129,14 +176,14 @@ def test_a_server_at_a_url_gets_its_token(project, desk, home, tmp_path):
         ({"command": "no-such-program"}, "No such file"),
         ({"command": "sh", "args": ["-c", "echo it lacks a licence >&2"]}, "it lacks a licence"),
         ({"command": "sh", "args": ["-c", "cat >/dev/null"], "timeout": 0.3}, "no answer in 0.3 s"),
-        ({"command": "true", "pass_env": ["NOT_SET_HERE"]}, "is not set"),
+        ({"command": "true", "pass_env": ["NOT_SET_HERE"]}, "NOT_SET_HERE in its"),
     ],
 )
 def test_a_server_that_fails_is_an_error_for_the_model_and_the_task_goes_on(project, home, server, said):
     configure(home, **server)
     with ScriptedModel([LIST, *FINISH]) as model:
-        assert nbsolve.solve(**task(project(ONE), model)).status == "verified"
-    assert said in told(model)[0]
+        result = nbsolve.solve(**task(project(ONE), model))
+    assert result.status == "verified" and said in told(model)[0] and said in repr(result)
 
 
 def test_an_interrupt_ends_the_server_and_its_call_is_not_sent_again(project, home, tmp_path):

@@ -1,6 +1,7 @@
 """What a typed line asks for. That depends on how the session at hand stands."""
 
 import re
+import shlex
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +13,16 @@ from nbsolve.cli import packs
 from nbsolve.cli.options import COMMANDS, Help, parse, parse_magic
 from nbsolve.errors import UsageError
 from nbsolve.events import SUCCESSES, State
-from nbsolve.hosts.arguments import HOSTS, entered, given_in, is_command, over, parse_named, with_defaults
+from nbsolve.hosts.arguments import (
+    HOSTS,
+    OF_ONE_PROVIDER,
+    given_in,
+    is_command,
+    lasting,
+    over,
+    parse_named,
+    with_defaults,
+)
 from nbsolve.packs import prompts
 from nbsolve.store import Store
 
@@ -23,6 +33,7 @@ _OWN = {
     "later": "tell the model something once its task is done",
     "model": "use another model from now on",
     "set": "set options from now on, as in /set --check pytest",
+    "unset": "drop options that are set, as in /unset apply",
     "help": "list the commands",
     "quit": "leave, as Ctrl+D does",
 }
@@ -43,6 +54,17 @@ def _has_fix(state: State) -> bool:
     return state.status in SUCCESSES and bool(state.proposal) and not (state.applied or state.undone)
 
 
+def _state_of(session: str) -> State | None:
+    with suppress(UsageError):  # it may have been deleted
+        return Store(places.home()).open(session).state if session else None
+    return None
+
+
+def _only_looks(state: State) -> bool:
+    """A question, or checks run alone."""
+    return state.arguments.get("mode") == "read-only" or bool(state.arguments.get("only_check"))
+
+
 class Reader:
     def __init__(self, defaults: Mapping[str, Any]) -> None:
         self._defaults = dict(defaults)
@@ -50,18 +72,18 @@ class Reader:
         self.session = ""  # the one at hand
         self.state: State | None = None  # of that one, as it last stopped
         self.is_busy = False
+        self._kept = ""  # the session to come back to after a look
 
     def take(self, session: str) -> None:
-        """Make it the session at hand, as it stands now that no task runs."""
-        earlier, self.session, self.state, self.is_busy = self.state, "", None, False
-        with suppress(UsageError):  # it may have been deleted
-            if session:
-                state = Store(places.home()).open(session).state
-                # A question in between must not put a fix aside.
-                self.state = (
-                    earlier if earlier and state.status == "answered" and _has_fix(earlier) else state
-                )
-                self.session = self.state.session
+        """Make it the session at hand, as it stands now that no task runs. A look in between puts nothing aside."""
+        self.state, self.is_busy = _state_of(session), False
+        if self.state and (self.state.proposals or self.state.question):
+            self._kept = session
+        elif self.state and _only_looks(self.state):
+            self.state = _state_of(self._kept) or self.state
+        else:
+            self._kept = ""
+        self.session = self.state.session if self.state else ""
 
     @property
     def model(self) -> str:
@@ -96,6 +118,8 @@ class Reader:
                 return self.read(rest) if rest else None
             case "model" | "set":
                 raise Help(self._set(f"--model {rest}" if name == "model" and rest else rest))
+            case "unset":
+                raise Help(self._unset({word.lstrip("-").replace("-", "_") for word in rest.split()}))
             case "steer" | "later":
                 return self._completed(parse_named("steer", {"text": rest, "later": name == "later"}))
         return self._completed(self._command(name, rest))
@@ -130,18 +154,37 @@ class Reader:
             if arguments.command == "solve" and not self.is_busy:
                 self._newer = {}
             return with_defaults(arguments, self._defaults) if arguments.command in _STARTING else arguments
-        if arguments.id:
-            return arguments
-        if not self.session:
+        if not (arguments.id or self.session):
             raise UsageError("There is no session at hand: name one, from /sessions.")
-        arguments.id = self.session
-        if arguments.command == "answer" and self.state and self.state.question:
+        arguments.id = arguments.id or self.session
+        if (
+            arguments.command == "answer"
+            and self.state
+            and self.state.question
+            and self.session.endswith(arguments.id)
+        ):
             arguments.expect = arguments.expect or self.state.question.get("key")
         return with_defaults(arguments, self._newer)
 
     def _set(self, options: str) -> str:
-        """The result lists all that is set."""
-        given = entered(parse_magic("nbsolve", f"chat {options}"))
+        if "workspace" in (given := lasting(parse_magic("nbsolve", f"chat {options}"))):
+            raise UsageError("A chat stays in its workspace: start another there.")
         self._defaults, self._newer = over(self._defaults, given), over(self._newer, given)
+        return self._listing()
+
+    def _unset(self, names: set[str]) -> str:
+        if unknown := names - self._defaults.keys():
+            raise UsageError(f"{min(unknown)} is not set: /set lists what is.")
+        if "model" in names:  # an address goes with its model
+            names |= set(OF_ONE_PROVIDER)
+        for name in names:
+            self._defaults.pop(name, None)
+            self._newer.pop(name, None)
+        return self._listing()
+
+    def _listing(self) -> str:
         shown = {**self._defaults, "model": self.model}
-        return "\n".join(f"  {name:<11} {value}" for name, value in shown.items())
+        return "\n".join(
+            f"  {name:<11} {shlex.join(value) if isinstance(value, list) else value}"
+            for name, value in shown.items()
+        )

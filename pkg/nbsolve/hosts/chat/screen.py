@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import traceback
 from textwrap import indent
 
 from pygments.console import colorize
 
 from nbsolve.cli.outcome import Outcome
+from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
 from nbsolve.hosts.timeline import tone_of
 from nbsolve.views import printable, words
@@ -54,6 +56,10 @@ class Screen:
         print(text)
         if outcome.problem:
             self.say(outcome.problem, "bad")
+
+    def error(self, error: Exception) -> None:
+        is_meant = isinstance(error, NbsolveError | OSError)
+        self.say(str(error) if is_meant else "".join(traceback.format_exception(error)), "bad")
 
     def say(self, text: str, tone: str = "neutral") -> None:
         print(_coloured(printable(text), _TONES[tone]))

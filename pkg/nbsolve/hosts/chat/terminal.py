@@ -1,25 +1,27 @@
 """The prompt. It stays open while a command runs, so that the user can steer it or stop it."""
 
 import asyncio
+import os
 import re
-import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition
+from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from nbsolve.cli.options import Help
-from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.errors import UsageError
 from nbsolve.hosts.chat.completer import LineCompleter
 from nbsolve.hosts.chat.lines import Reader
 from nbsolve.hosts.chat.screen import NAME, Screen
 from nbsolve.hosts.jobs import Job, Jobs
+from nbsolve.hosts.stdio import taken_input
 from nbsolve.views import printable
 
 _HINTS = {
@@ -32,7 +34,7 @@ _YES_OR_NO = "yes, or no and why"
 
 
 class _Chat:
-    def __init__(self, reader: Reader, jobs: Jobs) -> None:
+    def __init__(self, reader: Reader, jobs: Jobs, typed: TextIO) -> None:
         self._reader, self._jobs, self._screen = reader, jobs, Screen()
         self._running: dict[Job, asyncio.Task[None]] = {}
         keys = KeyBindings()
@@ -42,6 +44,7 @@ class _Chat:
             lambda: [("bold", f"{reader.stance}> ")],
             bottom_toolbar=self._toolbar,
             complete_while_typing=Condition(_names_a_command),
+            input=create_input(typed),
             key_bindings=keys,
             refresh_interval=0.2,
         )
@@ -71,22 +74,26 @@ class _Chat:
                 raise UsageError("A task is running: wait for it, or stop it with Ctrl+C.")
         except Help as text:
             print(printable(str(text)))
-        except (NbsolveError, OSError) as error:
-            self._screen.say(str(error), "bad")
+        except EOFError:
+            raise
+        except Exception as error:
+            self._screen.error(error)
         else:
             self._reader.is_busy |= job.runs_a_task
             self._running[job] = asyncio.create_task(self._carry(job))
 
     async def _carry(self, job: Job) -> None:
+        session = ""
         try:
-            self._screen.outcome(await asyncio.wrap_future(self._jobs.start(job)), job.arguments.json)
-        except (NbsolveError, OSError) as error:
-            self._screen.say(str(error), "bad")
-        except Exception:
-            self._screen.say(traceback.format_exc(), "bad")
+            outcome = await asyncio.wrap_future(self._jobs.start(job))
+            self._screen.outcome(outcome, job.arguments.json)
+            if outcome.result or "id" in job.arguments:  # the one on the screen is the one at hand
+                session = outcome.json["session"]
+        except Exception as error:
+            self._screen.error(error)
         del self._running[job]
         if not self._task:
-            self._reader.take(job.session or self._reader.session)
+            self._reader.take(session or job.session or self._reader.session)
 
     @property
     def _task(self) -> Job | None:
@@ -120,7 +127,8 @@ def talk(defaults: Mapping[str, Any]) -> None:
     """Until the user leaves. What still runs then is cancelled."""
     reader, jobs = Reader(defaults), Jobs()
     try:
-        with patch_stdout(raw=True):
-            asyncio.run(_Chat(reader, jobs).run())
+        # A command that read the terminal too would hang, and take keys away from the prompt.
+        with os.fdopen(taken_input()) as typed, patch_stdout(raw=True):
+            asyncio.run(_Chat(reader, jobs, typed).run())
     finally:
         jobs.stop()

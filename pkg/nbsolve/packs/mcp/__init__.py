@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 def register(api: "Pack") -> None:
     if not api.settings.keys() - {"enabled"}:
         return  # and so the SDK is not required
+    from nbsolve.packs.mcp.connections import disconnect
     from nbsolve.packs.mcp.servers import servers_in
     from nbsolve.packs.mcp.tools import tools_for
 
@@ -18,5 +19,6 @@ def register(api: "Pack") -> None:
         api.fault = f"The mcp pack is off: {error}"
     else:
         api.fault = api.lacks(["mcp"])
+        api.hook(disconnect, "finish")
         for tool in tools_for(servers):
             api.tool(tool, effect="write")  # so a read-only task has neither

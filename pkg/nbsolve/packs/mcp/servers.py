@@ -1,11 +1,11 @@
-"""A server as the user's settings describe it, and one exchange with it."""
+"""A server as the user's settings describe it."""
 
 import os
-import tempfile
-from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import wait
+import re
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -14,8 +14,10 @@ from nbsolve.packs import ToolError
 if TYPE_CHECKING:
     from mcp import Client
 
-T = TypeVar("T")
 _SHORTEST_KEY = 8
+_NAMES_A_KEY = re.compile(
+    r"key|token|secret|passw|auth|credential|(?<![a-z])(pass|pat|pwd)(?![a-z])", re.IGNORECASE
+)
 
 
 class Server(BaseModel, extra="forbid"):
@@ -27,7 +29,7 @@ class Server(BaseModel, extra="forbid"):
     pass_env: list[str] = []
     url: str = ""
     token_env: str = ""
-    timeout: float = Field(60, gt=0)
+    timeout: float = Field(60, gt=0, le=86_400)
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -35,38 +37,18 @@ class Server(BaseModel, extra="forbid"):
             raise ValueError("give either a command or a url")
         return self
 
-    def exchange(self, talk: Callable[["Client"], Awaitable[T]], tick: Callable[[], None]) -> T:
-        """Start or reach the server, talk, and end it. `tick` may raise to stop that."""
-        from anyio.from_thread import start_blocking_portal
+    def without_secrets(self, text: str, hide: Callable[[str], str]) -> str:
+        """A server may repeat the key that it was given, however that was. `hide` learns those in addresses."""
+        hide(" ".join([self.url, *self.args, *self.env.values()]))
+        flags = [(name, value) for name, value in pairwise(self.args) if re.fullmatch(r"-[\w-]+", name)]
+        named = [*self.env.items(), *flags, *(word.partition("=")[::2] for word in self.args)]
+        keys = [value for name, value in named if _NAMES_A_KEY.search(name)]
+        keys += [os.environ.get(name, "") for name in (*self.pass_env, self.token_env)]
+        for key in sorted(keys, key=len, reverse=True):
+            text = text.replace(key, "<secret>") if len(key) >= _SHORTEST_KEY else text
+        return hide(text)
 
-        # On a thread, since a kernel's own has an event loop that is running.
-        with tempfile.TemporaryFile("w+", errors="replace") as errors, start_blocking_portal() as portal:
-            future = portal.start_task_soon(self._talk, talk, errors)
-            while not wait([future], 0.1).done:
-                tick()
-            if error := future.exception():
-                errors.seek(0)
-                said = errors.read().strip().rpartition("\n")[2][-300:]
-                raise ToolError(
-                    self.without_secrets(f"The server failed: {self._cause(error)}. {said}".strip())
-                )
-            return future.result()
-
-    def without_secrets(self, text: str) -> str:
-        """A server may repeat the key that it was given."""
-        for name in (*self.pass_env, self.token_env):
-            if len(value := os.environ.get(name, "")) >= _SHORTEST_KEY:
-                text = text.replace(value, "<secret>")
-        return text
-
-    async def _talk(self, talk: Callable[["Client"], Awaitable[T]], errors: IO[str]) -> T:
-        import anyio
-
-        with anyio.fail_after(self.timeout):
-            async with self._client(errors) as client:
-                return await talk(client)
-
-    def _client(self, errors: Any) -> "Client":
+    def client(self, errors: Any) -> "Client":
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.oauth import BearerAuth
 
@@ -78,13 +60,6 @@ class Server(BaseModel, extra="forbid"):
         return Client(
             stdio_client(StdioServerParameters(command=program, args=self.args, env=env, cwd=cwd), errors)
         )
-
-    def _cause(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
-            return f"it gave no answer in {self.timeout:g} s"
-        return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 class _Settings(BaseModel, extra="forbid"):
@@ -103,7 +78,7 @@ def servers_in(settings: Mapping[str, Any]) -> dict[str, Server]:
 
 def _variable(name: str) -> str:
     if name not in os.environ:
-        raise ToolError(
-            "a variable in its pass_env or token_env is not set"
-        )  # unnamed: the key may be pasted there
+        # The key itself may have been pasted there.
+        said = name if re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)*", name) else "a variable"
+        raise ToolError(f"{said} in its pass_env or token_env is not set")
     return os.environ[name]

@@ -1,33 +1,49 @@
 """Two tools stand for all of the servers' own, so that those cost no context and no start until they are wanted."""
 
-import hashlib
 import json
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nbsolve.packs import Desk, ToolError, objection
+from nbsolve.packs.mcp.connections import connection
 from nbsolve.packs.mcp.servers import Server
 
 if TYPE_CHECKING:
     from mcp import Client
-    from mcp.types import CallToolResult, Tool
+    from mcp.types import CallToolResult, ContentBlock, Tool
 
+T = TypeVar("T")
 _MAX_CHARACTERS, _MAX_PAGES = 20_000, 50
+_ANEW = "\n[The connection is new, so any state that earlier calls left in this server may be gone.]"
 
 
 def tools_for(servers: Mapping[str, Server]) -> list[Callable[..., str]]:
-    def named(server: str) -> Server:
+    """For one run."""
+    made: Counter[str] = Counter()
+
+    def reached(desk: Desk, server: str) -> _Reached:
         if server not in servers:
             raise ToolError(f"There is no server {server!r}. The servers are: {', '.join(servers)}.")
-        return servers[server]
+        return _Reached(desk, server, servers[server])
 
     def mcp_tools(desk: Desk, server: str, tool: str = "") -> str:
-        listed = named(server).exchange(_listed, desk.trials.tick)
-        return _cut(named(server).without_secrets(_described(listed, tool)))
+        return reached(desk, server).described(tool)
 
     def mcp_call(desk: Desk, server: str, tool: str, arguments: dict[str, Any]) -> str:
         """Call a tool that mcp_tools has listed. The user must approve each call."""
-        return _call(desk, server, named(server), tool, arguments)
+        peer, state = reached(desk, server), desk.session.state
+        shown = peer.hide(call := f"{tool} {json.dumps(arguments, indent=2, ensure_ascii=False)}")
+        # A yes covers neither the same call in a later reply, nor its repeat in this one.
+        made[what := f"{state.session} {state.calls} {server} {shown}"] += 1
+        question = f"Call this tool of the MCP server {server}{' again' * (made[what] > 1)}?"
+        question += " It runs outside the sandbox." + " It would be sent the secret that is marked." * (
+            shown != call
+        )
+        if refused := objection(state, question, shown=shown, reply=state.calls, repeat=made[what]):
+            raise ToolError(refused)
+        return desk.once(f"{server} {made[what]} {shown}", partial(peer.call, tool, arguments))
 
     known = "; ".join(f"{name}: {each.description}".rstrip(": ") for name, each in servers.items())
     mcp_tools.__doc__ = (
@@ -36,30 +52,40 @@ def tools_for(servers: Mapping[str, Server]) -> list[Callable[..., str]]:
     return [mcp_tools, mcp_call]
 
 
-def _call(desk: Desk, name: str, server: Server, tool: str, arguments: dict[str, Any]) -> str:
-    """A question ends the run, and a resume acts on the model's whole reply again. Yet no call is sent twice."""
-    log = desk.session
-    shown = desk.hide(call := f"{tool} {json.dumps(arguments, indent=2, ensure_ascii=False)}")
-    reply = log.state.calls  # so that a yes does not cover the same call in a later reply
-    question = f"Call this tool of the MCP server {name}? It runs outside the sandbox."
-    question += " It would be sent the secret that is marked." * (shown != call)
-    if refused := objection(log.state, question, shown=shown, reply=reply):
-        raise ToolError(refused)
-    key = hashlib.sha256(json.dumps([reply, name, shown]).encode()).hexdigest()[:12]
-    if earlier := [
-        each.data for each in log.events() if each.kind == "external" and each.data["call"] == key
-    ]:
-        if "output" not in earlier[-1]:
-            raise ToolError("The call was cut short, and may or may not have taken effect.")
-        return log.blob(earlier[-1]["output"]).decode()
-    log.log("external", call=key)
-    try:
-        output = _text(server.exchange(lambda client: client.call_tool(tool, arguments), desk.trials.tick))
-    except ToolError as error:
-        output = f"Error: {error}"
-    output = _cut(desk.hide(server.without_secrets(output)))
-    log.log("external", call=key, output=log.keep(output.encode(errors="replace")))
-    return output
+class _Reached:
+    """A server, as one conversation uses it. A task's roles share its connections."""
+
+    def __init__(self, desk: Desk, name: str, server: Server) -> None:
+        state = desk.session.state
+        self._desk, self._name = desk, name
+        self._connection = connection((state.role and state.parent) or state.session, name, server)
+        self.hide = partial(server.without_secrets, hide=desk.hide)
+
+    def described(self, tool: str) -> str:
+        return _cut(self.hide(_described(self._exchange(_listed), tool)))
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> str:
+        log, mark, is_anew = self._desk.session, {"call": f"mcp {self._name}"}, False
+        if not self._connection.has_called:
+            is_anew = any(event.data == mark for event in log.events())
+            log.log("external", **mark)
+        self._connection.has_called = True
+        try:
+            output = _cut(self.hide(_text(self._exchange(lambda client: client.call_tool(tool, arguments)))))
+        except ToolError as error:
+            output = f"Error: {error}"
+        return output + _ANEW * is_anew
+
+    def _exchange(self, talk: Callable[["Client"], Awaitable[T]]) -> T:
+        try:
+            return self._connection.exchange(talk, self._desk.trials.tick, self.hide)
+        except ToolError as error:
+            log, remark = self._desk.session, f"MCP, {self._name}: {' '.join(str(error).split())}"
+            if (
+                not self._connection.is_open and remark not in log.state.remarks
+            ):  # only the user can mend that
+                log.log("remark", summary=remark)
+            raise
 
 
 async def _listed(client: "Client") -> list["Tool"]:
@@ -85,11 +111,13 @@ def _described(tools: list["Tool"], only: str) -> str:
 
 
 def _text(result: "CallToolResult") -> str:
-    texts = [
-        getattr(getattr(block, "resource", block), "text", f"[{block.type}, which cannot be shown]")
-        for block in result.content
-    ]
-    return "Error: " * result.is_error + ("\n".join(texts) or json.dumps(result.structured_content))
+    text = "\n".join(map(_block, result.content)) or json.dumps(result.structured_content)
+    return "Error: " * result.is_error + text
+
+
+def _block(block: "ContentBlock") -> str:
+    part = getattr(block, "resource", block)
+    return getattr(part, "text", f"[{getattr(part, 'uri', block.type)}, which cannot be shown]")
 
 
 def _cut(text: str) -> str:
