@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbsolve.agent.questions import objection
+    from nbsolve.agent.questions import objection, objection_to_call
     from nbsolve.agent.run import Attempt, Run
     from nbsolve.checks import Check, Trials, Verdict
     from nbsolve.checks.denials import denial
@@ -33,11 +33,12 @@ __all__ = [
     "FORKS", "Attempt", "Batches", "Candidate", "Check", "Desk", "Edits", "Ending", "Json", "Kit",
     "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Task", "Tool",
     "ToolError", "Trial", "Trials", "UsageError", "Verdict", "denial", "describe", "enter", "home",
-    "installed", "is_home", "lasting", "module_name", "objection", "prompts", "trimmed",
+    "installed", "is_home", "lasting", "module_name", "objection", "objection_to_call", "prompts",
+    "trimmed",
 ]  # fmt: skip
 
 _HOMES = {
-    "agent.questions": "objection",
+    "agent.questions": "objection objection_to_call",
     "agent.run": "Attempt Run",
     "checks.denials": "denial",
     "checks.evidence": "trimmed",

@@ -29,7 +29,8 @@ def proposal_of(run: Run, attempt: Attempt) -> Json:
     status = "unverified" if attempt.last.outcome == "could not run" else "failed"
     if attempt.passed:
         status = "verified" if any(check.behavioural for check, _ in attempt.verdicts) else "runs"
-    artifacts = {name: item for _, verdict in attempt.verdicts for name, item in verdict.artifacts.items()}
+    visible = [verdict for check, verdict in attempt.verdicts if not check.hidden]
+    artifacts = {name: item for verdict in visible for name, item in verdict.artifacts.items()}
     proposal: Json = {
         "status": status,
         "origin": attempt.candidate.origin,

@@ -34,6 +34,7 @@ class Desk:
     session: Session
     edits: Edits = field(default_factory=dict)
     hide: Callable[[str], str] = str  # takes the secrets out of a text that is to be logged
+    place: str = ""  # of the call in hand, among the model's replies; it is the same after a resume
 
     @property
     def index(self) -> "Index":
@@ -42,16 +43,11 @@ class Desk:
     def once(self, what: str, call: Callable[[], str]) -> str:
         """For a call that acts outside the private copy. A resume acts on the model's whole reply again."""
         log = self.session
-        key = hashlib.sha256(f"{log.state.calls} {self.hide(what)}".encode(errors="replace")).hexdigest()[:12]
-        made: Json | None = None
-        earlier: Json | None = None
-        for event in log.events():
-            made = event.data if event.kind == "external" and event.data["call"] == key else made
-            earlier = made if event.kind == "resumed" else earlier
-        if earlier and "output" not in earlier:
+        key = hashlib.sha256(f"{self.place} {self.hide(what)}".encode(errors="replace")).hexdigest()[:12]
+        if (earlier := log.state.externals.get(key)) == "":
             raise ToolError("The call was cut short, and may or may not have taken effect.")
         if earlier:
-            return log.blob(earlier["output"]).decode()
+            return log.blob(earlier).decode()
         log.log("external", call=key)
         output = call()
         log.log("external", call=key, output=log.keep(self.hide(output).encode(errors="replace")))
