@@ -109,7 +109,7 @@ def test_each_call_waits_for_its_own_yes_and_is_sent_once(project, desk, home, t
 def test_a_server_keeps_its_state_between_approvals_and_a_repeat_needs_its_own_yes(project, desk):
     with ScriptedModel([[call("click"), call("click")], call("absent"), call("click"), *FINISH]) as model:
         result = nbsolve.answer(nbsolve.solve(**task(project(ONE), model)), "yes")
-        assert "again" in result.question
+        assert "made before" in result.question
         for _ in range(3):
             result = nbsolve.answer(result, "yes")
     first, second, absent, third = told(model)[:4]

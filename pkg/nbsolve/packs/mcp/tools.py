@@ -1,12 +1,11 @@
 """Two tools stand for all of the servers' own, so that those cost no context and no start until they are wanted."""
 
 import json
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from nbsolve.packs import Desk, ToolError, objection
+from nbsolve.packs import Desk, ToolError, objection_to_call
 from nbsolve.packs.mcp.connections import connection
 from nbsolve.packs.mcp.servers import Server
 
@@ -20,9 +19,6 @@ _ANEW = "\n[The connection is new, so any state that earlier calls left in this 
 
 
 def tools_for(servers: Mapping[str, Server]) -> list[Callable[..., str]]:
-    """For one run."""
-    made: Counter[str] = Counter()
-
     def reached(desk: Desk, server: str) -> _Reached:
         if server not in servers:
             raise ToolError(f"There is no server {server!r}. The servers are: {', '.join(servers)}.")
@@ -33,17 +29,13 @@ def tools_for(servers: Mapping[str, Server]) -> list[Callable[..., str]]:
 
     def mcp_call(desk: Desk, server: str, tool: str, arguments: dict[str, Any]) -> str:
         """Call a tool that mcp_tools has listed. The user must approve each call."""
-        peer, state = reached(desk, server), desk.session.state
+        peer = reached(desk, server)
         shown = peer.hide(call := f"{tool} {json.dumps(arguments, indent=2, ensure_ascii=False)}")
-        # A yes covers neither the same call in a later reply, nor its repeat in this one.
-        made[what := f"{state.session} {state.calls} {server} {shown}"] += 1
-        question = f"Call this tool of the MCP server {server}{' again' * (made[what] > 1)}?"
-        question += " It runs outside the sandbox." + " It would be sent the secret that is marked." * (
-            shown != call
-        )
-        if refused := objection(state, question, shown=shown, reply=state.calls, repeat=made[what]):
+        question = f"Call this tool of the MCP server {server}? It runs outside the sandbox."
+        question += " It would be sent the secret that is marked." * (shown != call)
+        if refused := objection_to_call(desk.session, desk.place, question, shown):
             raise ToolError(refused)
-        return desk.once(f"{server} {made[what]} {shown}", partial(peer.call, tool, arguments))
+        return desk.once(f"{server} {shown}", partial(peer.call, tool, arguments))
 
     known = "; ".join(f"{name}: {each.description}".rstrip(": ") for name, each in servers.items())
     mcp_tools.__doc__ = (
@@ -65,10 +57,10 @@ class _Reached:
         return _cut(self.hide(_described(self._exchange(_listed), tool)))
 
     def call(self, tool: str, arguments: dict[str, Any]) -> str:
-        log, mark, is_anew = self._desk.session, {"call": f"mcp {self._name}"}, False
-        if not self._connection.has_called:
-            is_anew = any(event.data == mark for event in log.events())
-            log.log("external", **mark)
+        log, mark = self._desk.session, f"mcp {self._name}"
+        is_anew = mark in log.state.externals and not self._connection.has_called
+        if mark not in log.state.externals:
+            log.log("external", call=mark)
         self._connection.has_called = True
         try:
             output = _cut(self.hide(_text(self._exchange(lambda client: client.call_tool(tool, arguments)))))
@@ -81,9 +73,8 @@ class _Reached:
             return self._connection.exchange(talk, self._desk.trials.tick, self.hide)
         except ToolError as error:
             log, remark = self._desk.session, f"MCP, {self._name}: {' '.join(str(error).split())}"
-            if (
-                not self._connection.is_open and remark not in log.state.remarks
-            ):  # only the user can mend that
+            # A server that fails may need what only the user can mend.
+            if not self._connection.is_open and remark not in log.state.remarks:
                 log.log("remark", summary=remark)
             raise
 
