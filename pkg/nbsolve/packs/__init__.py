@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbsolve.agent.questions import objection, objection_to_call
+    from nbsolve.agent.questions import objection_to_call
     from nbsolve.agent.run import Attempt, Run
     from nbsolve.checks import Check, Trials, Verdict
     from nbsolve.checks.denials import denial
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nbsolve.strategies.procedure import Kit, Procedure
     from nbsolve.strategies.repair import Repair
     from nbsolve.strategies.sources import Batches
+    from nbsolve.syntax import first_line, lines_of, parse
     from nbsolve.task import Candidate, Edits, Task
     from nbsolve.tools import Desk, Tool
     from nbsolve.trial.failure import describe
@@ -30,15 +31,48 @@ if TYPE_CHECKING:
     from nbsolve.workspace import is_home
 
 __all__ = [
-    "FORKS", "Attempt", "Batches", "Candidate", "Check", "Desk", "Edits", "Ending", "Json", "Kit",
-    "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Task", "Tool",
-    "ToolError", "Trial", "Trials", "UsageError", "Verdict", "denial", "describe", "enter", "home",
-    "installed", "is_home", "lasting", "module_name", "objection", "objection_to_call", "prompts",
+    "FORKS",
+    "Attempt",
+    "Batches",
+    "Candidate",
+    "Check",
+    "Desk",
+    "Edits",
+    "Ending",
+    "Json",
+    "Kit",
+    "Pack",
+    "Policy",
+    "Procedure",
+    "Process",
+    "Python",
+    "Repair",
+    "Run",
+    "Task",
+    "Tool",
+    "ToolError",
+    "Trial",
+    "Trials",
+    "UsageError",
+    "Verdict",
+    "denial",
+    "describe",
+    "enter",
+    "first_line",
+    "home",
+    "installed",
+    "is_home",
+    "lasting",
+    "lines_of",
+    "module_name",
+    "objection_to_call",
+    "parse",
+    "prompts",
     "trimmed",
 ]  # fmt: skip
 
 _HOMES = {
-    "agent.questions": "objection objection_to_call",
+    "agent.questions": "objection_to_call",
     "agent.run": "Attempt Run",
     "checks.denials": "denial",
     "checks.evidence": "trimmed",
@@ -55,6 +89,7 @@ _HOMES = {
     "strategies.procedure": "Kit Procedure",
     "strategies.repair": "Repair",
     "strategies.sources": "Batches",
+    "syntax": "first_line lines_of parse",
     "task": "Candidate Edits Task",
     "tools": "Desk Tool",
     "workspace": "is_home",
