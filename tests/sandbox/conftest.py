@@ -84,6 +84,12 @@ def box(request, make_box):
     return make_box(request.param)
 
 
+@pytest.fixture(params=LOCAL)
+def quick_box(request, make_box):
+    """For code that all back ends share, which the slow ones would only repeat."""
+    return make_box(request.param)
+
+
 @pytest.fixture(params=[*LOCAL, PODMAN])
 def near_box(request, make_box):
     """One that has this machine's own files, and not copies."""

@@ -57,7 +57,18 @@ def image(tmp_path_factory):
     needs = subprocess.run(["ldd", *programs, *library.glob("lib-dynload/*")], capture_output=True, text=True)
     files = {path[1:]: Path(path) for path in re.findall(r"(/\S+) \(0x", needs.stdout)}
     files |= {"opt/env/bin/python3": python, "bin/sh": Path(programs[1]), "bin/chmod": Path(programs[2])}
-    unneeded = ("test", "site-packages", "idlelib", "config-", "ensurepip")
+    unneeded = (
+        "test",
+        "site-packages",
+        "idlelib",
+        "config-",
+        "ensurepip",
+        "lib2to3",
+        "tkinter",
+        "turtle",
+        "pydoc_data",
+        "distutils",
+    )
     files |= {
         f"{inside}/{path.name}": path for path in library.iterdir() if not path.name.startswith(unneeded)
     }
@@ -115,8 +126,8 @@ def test_an_ignored_file_that_a_check_needs_is_uploaded_only_once_it_is_named(pr
     root, check = project(files), "mkdir out && python3 -c 'import local'"
     refused = nbsolve.solve(workspace=root, check=check, sandbox="e2b", model="none")
     assert refused.status == "needs_input" and "local.py, which is git-ignored" in str(refused.to_dict())
-    (machine,) = e2b.machines.values()
-    assert not any(content in (b"planted = 1", b"private") for _, content in machine.uploads())
+    sent = {content for machine in e2b.machines.values() for _, content in machine.uploads()}
+    assert files[".gitignore"].encode() in sent and not sent & {b"planted = 1", b"private"}
     assert (
         nbsolve.solve(workspace=root, check=check, sandbox="e2b", model="none", read="local.py").status
         == "unchanged"
@@ -140,7 +151,7 @@ def test_an_image_brings_its_python_and_its_own_copy_of_the_project_is_not_used(
     assert native(detect(image)).name == "podman"
 
 
-@pytest.mark.parametrize("sandbox", ["podman", "image", "e2b"], indirect=True)
+@pytest.mark.parametrize("sandbox", ["image", "e2b"], indirect=True)
 def test_a_cell_is_mended_against_live_variables(sandbox, kernel):
     kernel.run("prices = {'tea': 2}\ndef cost(name): return prices[name] * 3")
     kernel.run("total = math.sqrt(cost('tea'))")
@@ -254,6 +265,8 @@ def test_a_machine_has_a_short_lease_and_its_loss_ends_the_command(make_box, e2b
 
 def test_the_services_refusals_are_one_line_without_the_key(make_box, monkeypatch, capsys):
     box = make_box("e2b")
+    for compiler in ("CC", "CXX"):  # which doctor would take long to try
+        monkeypatch.setenv(compiler, "absent")
     main(["doctor", "--sandbox", "e2b:absent"])
     assert re.search(r"problem +sandbox .*template 'absent' not found", capsys.readouterr().out)
     monkeypatch.setenv("E2B_API_KEY", "planted-and-wrong")

@@ -71,10 +71,9 @@ def test_hide_covers_read_and_runtime(box):
 
 
 @pytest.mark.parametrize("name", [".venv", ".env"])
-def test_an_environment_in_the_project_is_not_scanned(box, name):
-    *hidden, key = box.put("project/.netrc", f"project/{name}/pip.conf", f"project/{name}/lib/test.key")
-    shown = [] if box.sandbox.remote else [key]  # what is uploaded is always searched
-    assert box.readable([*hidden, key], box.policy(runtime=(box.project / name,))) == shown
+def test_an_environment_in_the_project_is_not_scanned(quick_box, name):
+    *hidden, key = quick_box.put("project/.netrc", f"project/{name}/pip.conf", f"project/{name}/lib/test.key")
+    assert quick_box.readable([*hidden, key], quick_box.policy(runtime=(quick_box.project / name,))) == [key]
 
 
 @pytest.mark.parametrize("field", ["read", "runtime"])
@@ -145,15 +144,15 @@ def test_a_policy_is_scanned_once_and_survives_changes(box):
     assert policy.view is view
 
 
-def test_what_was_not_scanned_is_unreadable(box, monkeypatch):
+def test_what_was_not_scanned_is_unreadable(quick_box, monkeypatch):
     monkeypatch.setattr(scan, "MAX_ENTRIES", 150)
     monkeypatch.setattr(scan, "MAX_FOLDER_ENTRIES", 60)
-    flat = box.put(*(f"project/flat/{n}.png" for n in range(61)))
-    deep = box.put(*(f"project/deep/{n}/more/.env" for n in range(50)))
-    code = box.put("project/main.py", "project/src/package/module/deep/a.py")
-    policy = box.policy()
-    assert box.readable(flat + deep + code, policy) == code
-    assert box.project / "flat" in policy.view.unscanned
+    flat = quick_box.put(*(f"project/flat/{n}.png" for n in range(61)))
+    deep = quick_box.put(*(f"project/deep/{n}/more/.env" for n in range(50)))
+    code = quick_box.put("project/main.py", "project/src/package/module/deep/a.py")
+    policy = quick_box.policy()
+    assert quick_box.readable(flat + deep + code, policy) == code
+    assert quick_box.project / "flat" in policy.view.unscanned
 
 
 def test_no_budget_ever_shows_a_secret(tmp_path, monkeypatch):

@@ -42,24 +42,24 @@ def test_network_only_when_allowed(box, kind, network):
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
-def test_unix_sockets_outside_are_out_of_reach(box, kind):
-    for address in (str(box.outside / "s"), str(box.project / "s"), f"\0{box.root}"):
-        assert not reaches(box, socket.AF_UNIX, kind, address)
-    assert not reaches(box, socket.AF_UNIX, kind, str(box.outside / "t"), network=True)
+def test_unix_sockets_outside_are_out_of_reach(near_box, kind):
+    for address in (str(near_box.outside / "s"), str(near_box.project / "s"), f"\0{near_box.root}"):
+        assert not reaches(near_box, socket.AF_UNIX, kind, address)
+    assert not reaches(near_box, socket.AF_UNIX, kind, str(near_box.outside / "t"), network=True)
 
 
 def test_unix_sockets_in_the_private_folder_work(near_box):
     assert reaches(near_box, socket.AF_UNIX, socket.SOCK_STREAM, str(near_box.private / "s"))
 
 
-def test_names_and_certificates_work_with_the_network(box):
+def test_names_and_certificates_work_with_the_network(near_box):
     source = """
         import socket, ssl
         open("/etc/resolv.conf").close()
         authorities = ssl.create_default_context().cert_store_stats()["x509_ca"]
         print(socket.gethostbyname("localhost"), authorities > 0)
     """
-    assert box.script(source, policy=box.policy(network=True)).output == "127.0.0.1 True\n"
+    assert near_box.script(source, policy=near_box.policy(network=True)).output == "127.0.0.1 True\n"
 
 
 def test_the_environment_is_an_allow_list(any_box, monkeypatch):

@@ -106,8 +106,8 @@ def test_memory_is_limited_for_the_whole_tree(box, grab):
     assert done.code == 137 and "more than 100 MB of memory" in done.output
 
 
-def test_reserved_mapped_and_forked_memory_is_free(box):
-    with (box.project / "big").open("wb") as file:
+def test_reserved_mapped_and_forked_memory_is_free(quick_box):
+    with (quick_box.project / "big").open("wb") as file:
         file.truncate(110 << 20)
     source = """
         import mmap, os, sys, time
@@ -116,9 +116,9 @@ def test_reserved_mapped_and_forked_memory_is_free(box):
         held = data[::4096], b"x" * (40 << 20)
         os.fork(), os.fork(), time.sleep(0.6)
     """
-    assert box.script(source, box.project / "big", policy=box.policy(memory=100 << 20)) == Completed(
-        0, "", False
-    )
+    assert quick_box.script(
+        source, quick_box.project / "big", policy=quick_box.policy(memory=100 << 20)
+    ) == Completed(0, "", False)
 
 
 def test_file_size_is_limited(any_box):
@@ -126,13 +126,13 @@ def test_file_size_is_limited(any_box):
     assert (any_box.private / "f").stat().st_size == 4096
 
 
-def test_bad_requests_are_refused(box):
+def test_bad_requests_are_refused(quick_box):
     with pytest.raises(SandboxError, match="not a folder that the sandbox can read"):
-        box.sandbox.start(["true"], box.policy(), cwd=box.outside)
+        quick_box.sandbox.start(["true"], quick_box.policy(), cwd=quick_box.outside)
     with pytest.raises(SandboxError, match="NUL"):
-        box.run(["true"], env={"A": "\0--share-net"})
+        quick_box.run(["true"], env={"A": "\0--share-net"})
     with pytest.raises(SandboxError, match="no command"):
-        box.run([])
+        quick_box.run([])
 
 
 def test_detection():

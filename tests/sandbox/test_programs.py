@@ -15,8 +15,8 @@ def test_multiprocessing_and_asyncio(box):
     assert (done.code, done.output) == (0, "[1]\n[1]\n[1]\n2\n3\n")
 
 
-def test_the_scientific_stack(box):
-    (box.project / "data.csv").write_text("x,y\n1,2\n2,4\n")
+def test_the_scientific_stack(quick_box):
+    (quick_box.project / "data.csv").write_text("x,y\n1,2\n2,4\n")
     source = """
         import sys, joblib, pandas
         from sklearn.linear_model import LinearRegression
@@ -26,15 +26,15 @@ def test_the_scientific_stack(box):
         slope = LinearRegression().fit(table[["x"]], table.y).coef_[0]
         print(joblib.Parallel(2)(joblib.delayed(round)(n * float(slope)) for n in (1, 2)))
     """
-    done = box.script(source, box.project / "data.csv")
+    done = quick_box.script(source, quick_box.project / "data.csv")
     assert done.code == 0 and done.output.endswith("[2, 4]\n") and "Warning" not in done.output, done.output
-    assert (box.private / "plot.png").stat().st_size > 0
+    assert (quick_box.private / "plot.png").stat().st_size > 0
 
 
-def test_gcc(box):
-    (box.private / "a.c").write_text('#include <stdio.h>\nint main(void) { puts("compiled"); }')
-    assert box.shell("gcc a.c -o a && ./a").output == "compiled\n"
+def test_gcc(near_box):
+    (near_box.private / "a.c").write_text('#include <stdio.h>\nint main(void) { puts("compiled"); }')
+    assert near_box.shell("gcc a.c -o a && ./a").output == "compiled\n"
 
 
-def test_a_closed_pipe_ends_its_writer_quietly(box):
-    assert box.shell("yes | head -1").output == "y\n"
+def test_a_closed_pipe_ends_its_writer_quietly(quick_box):
+    assert quick_box.shell("yes | head -1").output == "y\n"

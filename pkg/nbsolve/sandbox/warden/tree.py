@@ -21,8 +21,8 @@ def watch(memory: int, is_wanted: Callable[[], bool], pause: float) -> str:
         tree = descendants(os.getpid())
         if len(tree) > MAX_PROCESSES:
             return stopped(f"it started more than {MAX_PROCESSES} processes")
-        # Resident sizes are cheap to read but too high, so the exact count is made only when they exceed.
-        if sum(tree.values()) > memory and sum(_held(*pair) for pair in tree.items()) > memory:
+        # A count can be too high while processes that share pages come and go, so it is made again.
+        if _exceeds(tree, memory) and _exceeds(descendants(os.getpid()), memory):
             return stopped(f"it used more than {memory >> 20:,} MB of memory")
         # On a crowded machine, watching takes at most a tenth of a core.
         time.sleep(max(pause, 10 * (time.thread_time() - began)))
@@ -70,6 +70,11 @@ def _linux_processes() -> Iterator[tuple[int, int, int]]:
             yield int(name), int(fields[1]), int(fields[21]) * page
 
 
+def _exceeds(tree: dict[int, int], memory: int) -> bool:
+    """Resident sizes are cheap to read but too high, so the exact count is made only when they exceed."""
+    return sum(tree.values()) > memory and sum(_held(*pair) for pair in tree.items()) > memory
+
+
 def _held(pid: int, resident: int) -> int:
     """Memory that the process made itself: no mapped files, and pages shared by a fork count once."""
     if sys.platform != "linux":
@@ -77,6 +82,8 @@ def _held(pid: int, resident: int) -> int:
     try:
         private = re.search(rb"Pss_Anon: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_bytes())
         shared = _SHARED.findall(Path(f"/proc/{pid}/smaps").read_bytes())
+    except ProcessLookupError:  # it has ended, and waits to be reaped
+        return 0
     except OSError:
         return resident if Path(f"/proc/{pid}").exists() else 0
     return 1024 * (int(private[1]) + sum(map(int, shared))) if private else resident
