@@ -39,7 +39,7 @@ TRAIN = """
     scaler = torch.amp.GradScaler("cpu")
     parts = {"model": model, "ema": ema, "optimizer": optimizer, "scheduler": scheduler, "scaler": scaler}
 
-    start = 0
+    start, forward = 0, torch.compile(mode="max-autotune")(model) if fault == "compiled" else model
     if args.resume and fault != "ignored":
         saved = pickle.load(open(args.resume, "rb")) if fault == "pickled" else torch.load(args.resume)
         if fault == "buffers":
@@ -66,7 +66,7 @@ TRAIN = """
         for x, y in loader:
             random.random()  # unseeded, unrestored and harmless
             optimizer.zero_grad()
-            scaler.scale(nn.functional.mse_loss(model(x), y)).backward()
+            scaler.scale(nn.functional.mse_loss(forward(x), y)).backward()
             scaler.step(optimizer)
             scaler.update()
             for old, mean, new in zip(ema.parameters(), shadow, model.parameters()):
@@ -82,7 +82,7 @@ TRAIN = """
             torch.save(state, "out/last.pt")
 """
 RESUMES = {
-    "model": "First state that differs: weights.\n- weights: model",
+    "model": "First state that differs: weights.\n- weights: forward",
     "ema": "First state that differs: weights.\n- weights: ema",
     "optimizer": "First state that differs: optimiser.",
     "scheduler": "scheduler: StepLR's last_epoch is 0, not 1",
@@ -116,7 +116,11 @@ def resume(fault, settings=""):
 
 def test_resume_names_the_state_that_differs_and_leaves_the_users_files_alone(project):
     root = project({"train.py": TRAIN, ".gitignore": "out/", "out/last.pt": b"an earlier run's"})
-    sound = [resume(""), resume("pickled", "checkpoint=out/*.pt"), resume("at-end", 'first="--epochs 2"')]
+    sound = [
+        resume("compiled"),
+        resume("pickled", "checkpoint=out/*.pt"),
+        resume("at-end", 'first="--epochs 2"'),
+    ]
     specs = [*sound, *map(resume, RESUMES)]
     result = nbsolve.check(*specs, workspace=root)
     checks = in_order(result, specs)

@@ -63,6 +63,11 @@ class Watcher:
 
     def install(self) -> None:
         torch.compiler.set_stance("force_eager")  # a compiled graph would hide the calls
+        # Its wrapper stays, since that renames a checkpoint's keys. Only to import its own back end takes seconds.
+        wrap = torch.compile
+        vars(torch)["compile"] = lambda model=None, **_: (
+            wrap(model, backend="eager") if model is not None else torch.compile
+        )
         register_optimizer_step_pre_hook(lambda optimiser, *_: self.before_step(optimiser))
         register_optimizer_step_post_hook(lambda optimiser, *_: self.after_step(optimiser))
         follow(torch.autograd, "backward", self._note_loss)
