@@ -10,7 +10,7 @@ Json = dict[str, Any]
 Kind = Literal[
     "started", "resumed", "capability", "map", "turn", "request", "response", "tool", "note", "attempt", "finding",
     "finished", "cancel", "pause", "steer", "follow_up", "answer", "applied", "undone",
-    "named", "forked", "footing", "memo", "remark", "resaved", "stage", "role", "recall", "external",
+    "named", "forked", "footing", "memo", "remark", "resaved", "stage", "role", "recall", "external", "approved",
 ]  # fmt: skip
 Status = Literal[
     "running", "verified", "runs", "unverified", "unchanged", "answered",
@@ -58,6 +58,7 @@ class State:
     # What was done.
     map: Json | None = None  # the newest that a model was sent; its `text` is a blob's digest
     steps: list[str] = field(default_factory=list)
+    acted: set[str] = field(default_factory=set)  # the places of the tool calls that are counted
     earlier_steps: int = 0  # how many of them were taken before the newest resume
     attempts: int = 0
     outcomes: list[str] = field(default_factory=list)  # of the attempts at this version
@@ -70,6 +71,7 @@ class State:
     turn: Json | None = None  # whose the next request is
     roles: dict[str, str] = field(default_factory=dict)  # of its children, by the names of their runs
     recalled: dict[str, str] = field(default_factory=dict)  # blobs of what need not be found out again
+    externals: dict[str, str] = field(default_factory=dict)  # each outside call's output, as a blob, or ""
 
     # What the user has said.
     order: Literal["cancel", "pause"] | None = None
@@ -77,6 +79,9 @@ class State:
     heard: int = 0  # how much of the steering a model was sent
     follow_ups: list[str] = field(default_factory=list)
     answers: dict[str, Json] = field(default_factory=dict)  # by the key of their question
+    approved: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # for each outside call, where a yes was used
     letters: set[str] = field(default_factory=set)  # the inbox messages that are logged
 
     # How it ended.
@@ -209,6 +214,7 @@ class State:
                 **self.turn,
                 "messages": data["messages"],
                 "footing": self.footing,
+                "call": self.calls,
             }
             if not self.turn.get("advises"):  # a role that cannot act on the user's words has not heeded them
                 self.heard = max(self.heard, self.turn["heard"])
@@ -224,6 +230,10 @@ class State:
             self.threads[self.turn["thread"]]["replies"], self.turn = data["replies"], None
 
     def _on_tool(self, data: Json) -> None:
+        if (place := data.get("place")) in self.acted:  # a resume acts on the model's whole reply again
+            return
+        if place:
+            self.acted.add(place)
         self.tool_calls += 1
         self.steps.append(data["summary"])
 
@@ -245,7 +255,14 @@ class State:
         self.roles[data["name"]] = data["role"]
 
     def _on_recall(self, data: Json) -> None:
-        self.recalled[data["key"]] = data["found"]
+        """With no data, what was kept has turned out to be stale."""
+        self.recalled = {**self.recalled, data["key"]: data["found"]} if data else {}
+
+    def _on_external(self, data: Json) -> None:
+        self.externals[data["call"]] = data.get("output", "")
+
+    def _on_approved(self, data: Json) -> None:
+        self.approved.setdefault(data["call"], []).append(data["place"])
 
     def _on_note(self, data: Json) -> None:
         self.hypotheses.append(data["text"])

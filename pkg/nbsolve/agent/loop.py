@@ -7,7 +7,7 @@ from nbsolve.agent.actions import calls_of, result_of
 from nbsolve.agent.memory import Thread, kept, recollection
 from nbsolve.agent.meter import ContextFull, Meter
 from nbsolve.agent.prompts import Opening
-from nbsolve.agent.questions import objection
+from nbsolve.agent.questions import objection, objection_to_call
 from nbsolve.agent.run import Run
 from nbsolve.errors import OutOfBudget, ToolError
 from nbsolve.events import Json
@@ -43,7 +43,9 @@ class Conversation:
         """Carry out the model's actions until it replies with none."""
         message = self._resumed() or self._query()
         while calls := calls_of(message):
-            for call in calls:
+            reply = self._run.session.state.threads[self._name]["call"]
+            for number, call in enumerate(calls):
+                self.desk.place = f"{reply}.{number}"
                 self._messages.append(result_of(call, self._execute(call)))
             message = self._query()
         return message.text
@@ -119,8 +121,8 @@ class Conversation:
         self.tell(recollection(state, self.desk.edits) + f"\n\nThe last step gave:\n{newest}" * bool(newest))
 
     def _execute(self, call: Call) -> str:
-        run = self._run
-        if run.session.state.tool_calls >= run.task.budget.tool_calls:
+        run, place, state = self._run, self.desk.place, self._run.session.state
+        if state.tool_calls >= run.task.budget.tool_calls and place not in state.acted:
             raise OutOfBudget(f"All {run.task.budget.tool_calls} tool calls are spent (--max-tool-calls).")
         summary = run.secrets.hide(f"{call.name} {call.arguments}")[:120]
         run.activity(summary)
@@ -133,7 +135,7 @@ class Conversation:
             output = f"Error: {error}"
         refused, this = output.startswith("Error: "), (call.name, call.arguments)
         diff = run.kept_diff(self.desk.edits) if self.desk.edits != before else None
-        run.session.log("tool", name=call.name, summary=summary, refused=refused, diff=diff)
+        run.session.log("tool", name=call.name, summary=summary, refused=refused, diff=diff, place=place)
         self._refused = [each for each in (*self._refused, this) if refused and each == this]
         if len(self._refused) >= _MAX_SAME_REFUSALS:
             raise run.giving_up(f"The model is stuck: it repeats a call that is refused. {output}")
@@ -144,16 +146,20 @@ class Conversation:
         if not (tool := self._tools.get(call.name)):
             known = ", ".join(self._tools) or "none; reply with a code block"
             raise ToolError(f'An action is valid JSON with a known "tool". The tools are: {known}.')
-        if tool.effect == "execute" and run.task.asks_first:
-            shown = f"{call.name} {call.arguments}\n{run.workspace.diff(self.desk.edits)}"
-            question = (
-                "Call this tool? It runs outside the sandbox."
-                if tool.is_foreign
-                else "Run this in the sandbox?"
-            )
-            if refused := objection(run.session.state, question, shown=shown):
-                raise ToolError(refused)
+        if run.task.asks_first and (refused := self._objection(tool, call)):
+            raise ToolError(refused)
         return tool
+
+    def _objection(self, tool: Tool, call: Call) -> str:
+        """One of nbsolve's own that only writes needs no yes, since the change is shown before it runs."""
+        if tool.effect == "read" or (tool.effect == "write" and not tool.is_foreign):
+            return ""
+        session = self._run.session
+        shown = f"{call.name} {call.arguments}\n{self._run.workspace.diff(self.desk.edits)}"
+        if tool.is_foreign:
+            question = "Call this tool? It runs outside the sandbox."
+            return objection_to_call(session, self.desk.place, question, shown)
+        return objection(session.state, "Run this in the sandbox?", shown=shown)
 
     def _unless_known(self, output: str) -> str:
         """What is still in the window is not sent twice."""

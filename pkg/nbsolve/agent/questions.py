@@ -7,6 +7,7 @@ from typing import Any
 from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.errors import NeedsInput
 from nbsolve.events import Json, State
+from nbsolve.store import Session
 from nbsolve.task import Edits
 
 
@@ -27,6 +28,18 @@ def objection(state: State, text: str, **details: Any) -> str:
     """Ask for an approval. The result is empty if it is given, and otherwise for the model to read."""
     answer = ask(state, "approval", text, **details)
     return "" if answer["agreed"] else f"The user refused. {answer['text']}".strip()
+
+
+def objection_to_call(session: Session, place: str, text: str, shown: str) -> str:
+    """For a call that acts outside the sandbox. A yes is used up by the first `place` that makes it."""
+    call = keyed({"text": text, "shown": shown})["key"]
+    places = session.state.approved.get(call, [])
+    repeat = places.index(place) if place in places else len(places)
+    text += " The same call has been made before." * bool(repeat)
+    refused = objection(session.state, text, shown=shown, repeat=repeat)
+    if not refused and place not in places:
+        session.log("approved", call=call, place=place)
+    return refused
 
 
 def objection_to_change(state: State, diff: str) -> str:
