@@ -158,6 +158,7 @@ def test_only_the_changed_line_differs_from_head(root, git, how, setup, name):
     ("setup", "name", "cause"),
     [
         (SUBMODULE, "src/lib/new.py", "src/lib is a repository of its own"),
+        (f"{SUBMODULE} && git submodule -q deinit src/lib", "src/lib/new.py", "a repository of its own"),
         ("echo local.py > .gitignore", "local.py", "git ignores local.py."),
     ],
 )

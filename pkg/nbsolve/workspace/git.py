@@ -18,6 +18,7 @@ from nbsolve.sandbox import is_secret
 
 _NOTICE_SECONDS, _RECORD_SECONDS = 2, 60
 _MAX_NAMED = 3
+_SUBMODULE = "160000 "  # its mode in the index
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "",
@@ -138,9 +139,12 @@ class _Repository:
 
     def _sides(self, changes: Sequence[Change]) -> tuple[dict[str, bytes | None], dict[str, bytes | None]]:
         named = {change.path.relative_to(self._top).as_posix(): change for change in changes}
-        for name in named:  # in this repository's tree, such a file would take the submodule's place
-            if inner := [each for each in Path(name).parents[:-1] if (self._top / each / ".git").exists()]:
-                raise _Refusal(f"{inner[0].as_posix()} is a repository of its own: give it as --workspace.")
+        entries = self._git("ls-files", "--stage", "-z").split("\0")
+        submodules = {entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE)}
+        # In this repository's tree, a file in one would take its place, even if it is not checked out.
+        for folder in (each.as_posix() for name in named for each in Path(name).parents[:-1]):
+            if folder in submodules or (self._top / folder / ".git").exists():
+                raise _Refusal(f"{folder} is a repository of its own: give it as --workspace.")
         if ignored := self._git(
             "ls-files", "--others", "--ignored", "--exclude-standard", "-z", "--", *named
         ):
