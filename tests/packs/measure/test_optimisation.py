@@ -79,6 +79,21 @@ def test_a_metric_keeps_each_gain_and_rolls_back_the_rest(project, solve):
     assert "best so far" in [trace.name for trace in result.figure.data]
 
 
+def test_a_gain_that_a_packs_hidden_check_has_not_judged_is_not_verified(project, solve):
+    def pausing(request):
+        nbsolve.sessions()[0].pause()
+        return "Done."
+
+    options = {
+        "hidden": "diff:before target=primes.py:is_prime",
+        "metric": "python bench.py",
+        "check": "true",
+    }
+    replies = [PRIME.format("n // 2 + 1"), pausing]
+    result, _ = solve("", replies, workspace=project(COUNTED), edit="primes.py", **options)
+    assert (result.status, result.state.proposal["status"]) == ("paused", "unverified")
+
+
 def test_a_metric_that_is_not_beaten_changes_nothing(project, solve):
     options = {"metric": "python bench.py", "maximise": True, "edit": "primes.py", "max_calls": 1}
     result, _ = solve("", [PRIME.format("n - 1")], workspace=project(COUNTED), **options)

@@ -104,7 +104,7 @@ class Optimisation(Repair):
             return super().stopped(run, status, reason)
         if not (best := self._best(run)):
             return Ending(status, reason, checks=run.records(run.baseline))
-        untested = {"status": "unverified", "evidence": None} if run.task.hidden else {}
+        untested = {"status": "unverified", "evidence": None} if run.task.has_hidden else {}
         return Ending(status, reason, [proposal_of(run, best) | untested], 0)
 
     def _unchanged(self, run: Run, remark: str) -> Ending:
