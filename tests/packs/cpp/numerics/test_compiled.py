@@ -106,6 +106,17 @@ def test_a_function_that_crashes_or_hangs_fails(project):
         assert "`f` has a fixed scalar type" in judge().detail
 
 
+def test_a_candidate_may_not_bend_the_function_to_fit_its_jacobian(project):
+    source = "double f(double x) {{ return {} * x; }}\ndouble slope(double) {{ return 3; }}\n".format
+    root, spec = project({"f.hpp": source(2)}), "cpp:jacobian function=f.hpp:f jacobian=f.hpp:slope inputs=1"
+    with judging(root, spec) as judge:
+        assert "1.5 times what it should be" in (detail := judge({"f.hpp": source(3)}).detail)
+        assert "Against the unchanged function" in detail
+    with judging(root, f"{spec} reference=none") as judge:
+        verdict = judge({"f.hpp": source(3)})
+    assert verdict.passed and "Nothing held the function" in verdict.weaknesses[0]
+
+
 def test_generated_rnea_is_pinocchios_for_every_kind_of_joint(project):
     root = project({"tree.urdf": b"\xef\xbb\xbf" + ROBOT.encode(), "bad.urdf": "<robot"})
     with judging(root, "cpp:rnea model=tree.urdf floating=true samples=8") as judge:

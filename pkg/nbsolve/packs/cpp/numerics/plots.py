@@ -10,7 +10,7 @@ from nbsolve.packs.cpp.numerics.comparing import Comparison
 from nbsolve.packs.cpp.numerics.driver import Array
 
 _DECADES = 6
-_COLOURS = ("#4c78a8", "#f58518", "#54a24b", "#b279a2", "#9d755d", "#72b7b2")
+_COLOURS = ("#4c78a8", "#f58518", "#54a24b", "#b279a2", "#9d755d", "#72b7b2", "#e45756", "#eeca3b", "#79706e")
 
 
 def of_comparison(comparison: Comparison) -> list[Json]:
