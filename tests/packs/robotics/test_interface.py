@@ -27,6 +27,17 @@ SHAPES = """
     def desired(q, dq, qd):
         return law(qd - q, dq)
 
+    def underscored(q, q_d, q_dot):
+        return law(q_d - q, q_dot)
+
+    def chatty(q, v, target, omega=20, rate=500, n=10):
+        print(round(q, 2), end="")
+        assert (omega, rate, n) == (20, 500, 10)
+        return law(target - q, v)
+
+    def closing(target):
+        return lambda state: law(target - state[0], state[1])
+
     def observing(obs):
         return law(obs["target"] - obs.q, obs.velocity)
 
@@ -60,14 +71,15 @@ SHAPES = """
 
 def test_every_shape_of_one_law_gives_the_same_motion(judged):
     names = "plain scalars indexed desired observing factory Stepper Gains(60,kd=5) instance callback"
+    names += " underscored chatty closing"
     files = {
         "shapes.py": SHAPES,
-        "arm/__init__.py": "",
+        "arm/__init__.py": "from .pd import only as control",
         "arm/law.py": "from shapes import law",
         "arm/pd.py": "from .law import law\ndef only(e, v):\n    return law(e, v)",
         "my controller.py": b"\xef\xbb\xbffrom shapes import plain as control\r\n",
     }
-    codes = [*(f"shapes.py:{name}" for name in names.split()), "arm.pd", "'my controller.py'"]
+    codes = [*(f"shapes.py:{name}" for name in names.split()), "arm.pd", "arm", "'my controller.py'"]
     checks = judged(files, *(JOINT + code for code in codes))
     assert [check["detail"] for check in checks if not check["passed"]] == []
     assert len({round(check["metrics"]["rmse"], 12) for check in checks}) == 1
@@ -135,6 +147,8 @@ def test_a_controller_cannot_reach_the_simulator_or_its_model(judged):
         ("model=absent.xml controller=c.py", "absent.xml is not a file"),
         ("model=arm.xml controller=../c.py", "in the workspace"),
         ("model=arm.xml controller=c.py trajectory=arm.xml target=1", "either"),
+        ("model=arm.xml controller=c.ipynb", "Name the controller"),
+        ("model=arm.xml controller=c.py:PD(kp=", "a name or a call"),
         ("model=arm.xml controller=c.py seeds=101", "seeds"),
         ("model=arm.xml controller=c.py rmse=nan", "rmse"),
     ],

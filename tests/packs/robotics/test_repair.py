@@ -41,6 +41,50 @@ def test_tuning_finds_a_missing_term_and_holds_on_hidden_seeds(robots):
     assert result.diff.count("\n+") == 2 and (root / "c.py").read_text() == WEAK
 
 
+def notebook(*more):
+    sources = (
+        "%env ROBOT=arm\nimport numpy as np\ngains = {}",
+        "gains.update(kp=10, kd=1)\nother_kp = 3",
+        "def pd(error, v):\n    return np.clip(gains['kp'] * error - gains['kd'] * v, -8, 8)",
+        *more,
+    )
+    cells = [nbformat.v4.new_markdown_cell("gains = None"), *map(nbformat.v4.new_code_cell, sources)]
+    return {"n.ipynb": nbformat.writes(nbformat.v4.new_notebook(cells=cells))}
+
+
+def test_only_what_defines_a_notebooks_controller_is_run(judged):
+    others = (
+        "import absent\nerror = absent.view(pd)",
+        "def (",
+        "%%bash\ngains=1",
+        "def bad(q):\n    return 1 / 0",
+    )
+    spec = "track model=joint.xml target=0.5 duration=2 final_error=0.3 controller=n.ipynb:"
+    good, bad, absent = judged(notebook(*others), f"{spec}pd", f"{spec}bad", f"{spec}pid")
+    assert good["passed"] and "in bad: return 1 / 0" in bad["detail"] and "does not exist" in absent["detail"]
+
+
+@pytest.mark.slow
+def test_a_controller_in_a_notebook_is_tuned_and_its_neighbours_are_left_alone(robots):
+    root = robots(notebook())
+    check = "robotics:track model=joint.xml controller=n.ipynb:pd target=0.5 duration=2"
+    result = nbsolve.solve(workspace=root, edit="n.ipynb", check=check)
+    added = [line for line in result.diff.splitlines() if line.startswith("+") and line[1] != "+"]
+    assert result.status == "verified" and len(added) == 1 and "gains.update" in added[0], result
+    assert "other_kp = 3" in result.diff
+
+
+def test_gains_in_a_module_of_their_own_are_tuned(robots):
+    gains, _, law = WEAK.partition("\n")
+    root = robots(
+        {"settings.py": f"{gains}\n", "other.py": "KP = 1\n", "c.py": f"from settings import *{law}"}
+    )
+    check = "robotics:track model=joint.xml controller=c.py target=0.5 duration=2"
+    result = nbsolve.solve(workspace=root, edit=".", check=check)
+    assert result.status == "verified" and "settings.py" in result.diff and "other.py" not in result.diff
+    assert "10 seeds that the search never saw" in str(result)  # though the check has none
+
+
 def test_a_model_gets_the_diagnosis_and_cannot_edit_what_the_check_rests_on(robots):
     unclamped = "def control(error, v):\n    return 60 * error - 5 * v\n"
     clamped = "def control(error, v):\n    return (60 * error - 5 * v).clip(-8, 8)\n"

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from nbsolve.packs.robotics.names import known, meanings
+from nbsolve.packs.robotics.names import is_own, known, meanings
 
 _OBJECTS = ("Controller", "controller", "control", "solve", "ik")
 _METHODS = ("__call__", "step", "compute", "control", "act", "update", "get_action", "solve")
@@ -26,6 +26,9 @@ class _Values(np.ndarray):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __round__(self, digits: int | None = None) -> float:
+        return round(float(self), digits)
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
@@ -34,8 +37,22 @@ def _array(values: Any) -> Any:
     return values.view(_Values) if values.shape == (1,) else values
 
 
-class Inputs(Mapping[str, Any]):
-    """All that the code may ask for. It is also the value of `obs`, which takes `obs.q` and `obs["q"]`."""
+class _State(np.ndarray):
+    """The positions and then the velocities, for `K @ state`. It has each named value too: `obs.q`, `obs["q"]`."""
+
+    inputs: Inputs
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.inputs.named(key) if isinstance(key, str) else np.asarray(self)[key]
+
+    def __getattr__(self, name: str) -> Any:
+        if "inputs" not in vars(self) or name.startswith("_"):
+            raise AttributeError(name)
+        return self.inputs.named(name)
+
+
+class Inputs:
+    """All that the code may ask for."""
 
     def __init__(self) -> None:
         self.asked: set[str] = set()
@@ -43,7 +60,6 @@ class Inputs(Mapping[str, Any]):
 
     def begin(self, opening: dict[str, Any]) -> None:
         self.role: str = opening["role"]
-        self.seed: int = opening["seed"]
         self.constant = {*opening["constants"], "model", "data"}
         self._opening, self._frame = opening, np.empty(0)
         self._layout = {name: np.array(places) for name, places in opening["layout"].items()}
@@ -63,31 +79,28 @@ class Inputs(Mapping[str, Any]):
         if meaning in ("model", "data"):
             return self._physics()[meaning]
         if meaning == "obs":
-            return self
+            state = np.concatenate([self.value("q"), self.value("v")]).view(_State)
+            state.inputs = self
+            return state
         constant = self._opening["constants"][meaning]
         return _array(np.array(constant)) if isinstance(constant, list) and meaning != "names" else constant
 
-    def __getitem__(self, name: str) -> Any:
+    def named(self, name: str) -> Any:
         if name not in self._meanings:
-            self._meanings[name] = meanings(self.role, [name])[name]
-            self.asked.add(self._meanings[name])
+            if not (meaning := meanings(self.role, [name]).get(name)):
+                raise AttributeError(f"The state has no {name}, only {', '.join(known(self.role))}")
+            self._meanings[name] = meaning
+            self.asked.add(meaning)
         return self.value(self._meanings[name])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self:
-            raise AttributeError(f"obs has no {name}, only {', '.join(self)}")
-        return self[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in known(self.role) if name != "obs")
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))
 
     def written(self) -> Any:
         """What code in MuJoCo's own style has left in `data`."""
         if not self._data:
             return None
+        if self._data.qfrc_applied.any():
+            raise Misfit(
+                "writes data.qfrc_applied, which no actuator carries out. Return the command instead."
+            )
         whole, ours = getattr(self._data, self._opening["written"]), self._opening["order"]
         return whole[ours] if len(ours) == len(whole) else whole
 
@@ -115,23 +128,29 @@ class Inputs(Mapping[str, Any]):
 
 def bound(module: ModuleType, name: str, inputs: Inputs) -> Callable[[bytes], bytes]:
     """A new controller, as a function from a question's bytes to the answer's."""
-    made = _named(module, name)
-    if inspect.isclass(made):
-        made = _caller(made, inputs, running=False)()
-    elif inspect.isfunction(made) and _is_factory(made, inputs):
-        product = _caller(made, inputs, running=False)()
-        made = (
-            made if product is None or isinstance(product, (int, float, list, tuple, np.ndarray)) else product
-        )
-    if callable(reset := getattr(made, "reset", None)):
-        _caller(reset, inputs, running=False)()
-    call = _caller(_method(made), inputs, running=True)
+    call = _started(_named(module, name), inputs)
 
     def answer(body: bytes) -> bytes:
+        nonlocal call
         inputs.see(body)
-        return _doubles(inputs.written() if (result := call()) is None else result)
+        if _is_controller(result := call()):  # so that was its factory
+            call = _started(result, inputs)
+            result = call()
+        return _doubles(inputs.written() if result is None else result)
 
     return answer
+
+
+def _started(made: Any, inputs: Inputs) -> Callable[[], Any]:
+    if inspect.isclass(made):
+        made = _caller(made, inputs, running=False)()
+    if callable(reset := getattr(made, "reset", None)):
+        _caller(reset, inputs, running=False)()
+    return _caller(_method(made), inputs, running=True)
+
+
+def _is_controller(result: Any) -> bool:
+    return not hasattr(result, "__array__") and (callable(result) or hasattr(result, "__dict__"))
 
 
 def _named(module: ModuleType, name: str) -> Any:
@@ -146,19 +165,8 @@ def _named(module: ModuleType, name: str) -> Any:
             raise Misfit(f"needs a name after a colon. It defines {', '.join(own) or 'nothing to call'}.")
         [name] = options
     if not hasattr(module, name.partition("(")[0].partition(".")[0]):
-        raise Misfit(f"does not exist. The file defines {', '.join(own) or 'nothing to call'}.")
+        raise Misfit(f"does not exist. The file defines {', '.join(own)}." if own else "does not exist.")
     return eval(name, vars(module))  # the user may give arguments, as in `PD(kp=40)`
-
-
-def _is_factory(function: Callable[..., Any], inputs: Inputs) -> bool:
-    """A function that asks for nothing that changes may be there to make the controller."""
-    parameters = inspect.signature(function).parameters
-    wanted = meanings(inputs.role, list(parameters))
-    fixed = inputs.constant - {"data", "target"}
-    return all(
-        wanted[name] in fixed if name in wanted else each.default is not each.empty
-        for name, each in parameters.items()
-    )
 
 
 def _method(made: Any) -> Callable[..., Any]:
@@ -178,13 +186,22 @@ def _caller(function: Callable[..., Any], inputs: Inputs, running: bool) -> Call
     parameters = [
         each for each in inspect.signature(function).parameters.values() if each.kind not in _SPREAD
     ]
-    wanted = meanings(inputs.role, [each.name for each in parameters])
+    required = [each.name for each in parameters if each.default is each.empty]
+    taken = meanings(inputs.role, required).values()
+    wanted = meanings(
+        inputs.role, [each.name for each in parameters if not _keeps_default(each, inputs.role, taken)]
+    )
     available = set(known(inputs.role)) if running else inputs.constant
     ordered, named = [], {}
     for each in parameters:
         meaning = wanted.get(each.name, "")
-        if each.default is not each.empty and (meaning not in available or _keeps_default(each, meaning)):
+        if each.name not in required and meaning not in available:
             continue
+        if len(same := [name for name in wanted if wanted[name] == meaning]) > 1:
+            raise Misfit(
+                f"takes `{same[0]}` and `{same[1]}`, which both stand for `{meaning}`. Take it once: "
+                f"a value for joints has one number for each of {', '.join(inputs.value('names'))}."
+            )
         if meaning not in available:
             where = "" if running else " before the first step"
             raise Misfit(
@@ -200,10 +217,11 @@ def _caller(function: Callable[..., Any], inputs: Inputs, running: bool) -> Call
     return lambda: function(*map(value, ordered), **{name: value(meaning) for name, meaning in named.items()})
 
 
-def _keeps_default(parameter: inspect.Parameter, meaning: str) -> bool:
-    """The code's own limit is under test, and `m=1.0` or `d=0.1` is a mass or a gain."""
-    ambiguous = len(parameter.name) == 1 and parameter.name not in "tqvn"
-    return parameter.default is not None and (meaning in ("limit", "ranges") or ambiguous)
+def _keeps_default(parameter: inspect.Parameter, role: str, taken: Collection[str]) -> bool:
+    if parameter.default is parameter.empty:
+        return False
+    meaning = meanings(role, [parameter.name]).get(parameter.name, "")
+    return meaning in taken or (parameter.default is not None and is_own(parameter.name, meaning))
 
 
 def _doubles(result: Any) -> bytes:

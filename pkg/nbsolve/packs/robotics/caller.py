@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import linecache
 import os
 import random
 import sys
@@ -39,7 +40,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
                 kind, body = wire.receive()
                 if kind == BEGIN:
                     inputs.begin(json.loads(body))
-                    answer = bound(_fresh(str(file), module, before, inputs.seed), name, inputs)
+                    answer = bound(_fresh(str(file), module, before, job["text"]), name, inputs)
                 else:
                     wire.send(ANSWER, answer(body))
     except Hangup:
@@ -50,8 +51,11 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         return {"error": describe(error, {})}
 
 
-def _fresh(path: str, name: str, before: set[str], seed: int) -> ModuleType:
-    """The file, and all that it imports from the project, as if for the first time: no episode sees another."""
+def _fresh(path: str, name: str, before: set[str], text: str | None) -> ModuleType:
+    """The file, and all that it imports from the project, as if for the first time: no episode sees another.
+
+    `text` stands in for what a notebook's file holds.
+    """
     root, installed = f"{Path.cwd()}{os.sep}", (sys.prefix, sys.base_prefix)
     for each in set(sys.modules) - before:
         file = str(vars(sys.modules[each] or sys).get("__file__"))
@@ -60,12 +64,18 @@ def _fresh(path: str, name: str, before: set[str], seed: int) -> ModuleType:
             parent, _, child = each.rpartition(".")
             if parent in sys.modules:  # or `from package import child` would find the old one
                 vars(sys.modules[parent]).pop(child, None)
-    random.seed(seed)
-    importlib.import_module("numpy.random").seed(seed)
+    random.seed(0)
+    importlib.import_module("numpy.random").seed(0)
 
+    if package := name.rpartition(".")[0]:  # first, since it may import from the file
+        importlib.import_module(package)
     spec = spec_from_loader(name, SourceFileLoader(name, path))
     assert spec and spec.loader
     module = module_from_spec(spec)
     sys.modules.setdefault(name, module)
-    spec.loader.exec_module(module)
+    if text is None:
+        spec.loader.exec_module(module)
+    else:
+        linecache.cache[path] = len(text), None, text.splitlines(keepends=True), path
+        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     return module

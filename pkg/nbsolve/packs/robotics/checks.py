@@ -1,5 +1,6 @@
 """The checks. Their fields are the settings that a user writes."""
 
+import ast
 import os
 import re
 from dataclasses import dataclass, fields
@@ -8,7 +9,20 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from nbsolve.packs import Check, Edits, Json, Task, Trial, Trials, UsageError, Verdict, denial, trimmed
+from nbsolve.packs import (
+    Check,
+    Edits,
+    Json,
+    Task,
+    ToolError,
+    Trial,
+    Trials,
+    UsageError,
+    Verdict,
+    denial,
+    trimmed,
+)
+from nbsolve.packs.robotics.definition import definition
 from nbsolve.packs.robotics.exchange import exchange
 
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -49,18 +63,36 @@ class Simulated(Check):
         self.trusted = [self._spelt(path) for path in _parts(model) if path.is_relative_to(self.task.root)]
 
         path, _, self._object = self.settings[self.role].partition(":")
-        file = (self.task.root / (path if path.endswith(".py") else f"{path.replace('.', '/')}.py")).resolve()
+        self._is_notebook = path.endswith(".ipynb")
+        if self._is_notebook and not self._object:
+            raise UsageError(f"Name the {self.role} in the notebook: {self.role}={path}:NAME.")
+        try:
+            ast.parse(self._object or "unnamed", mode="eval")
+        except SyntaxError:
+            raise UsageError(f"{self._object} must be a name or a call, such as PD(kp=40).") from None
+        if not path.endswith((".py", ".ipynb")):
+            stem = path.replace(".", "/")
+            path = (
+                package if (self.task.root / (package := f"{stem}/__init__.py")).is_file() else f"{stem}.py"
+            )
+        file = (self.task.root / path).resolve()
         if not file.is_relative_to(self.task.root):
             raise UsageError(f"{self.role}={path} must be a Python file in the workspace.")
         self.source = self._spelt(file)
 
-    def run(self, trials: Trials, edits: Edits, seconds: float, plotted: bool = True) -> Verdict:
+    def run(self, trials: Trials, edits: Edits, seconds: float, thorough: bool = True) -> Verdict:
         if trials.sandbox.remote:
             return Verdict("could not run", _REMOTE)
         if self.source not in trials.workspace.files(edits) and not (self.task.root / self.source).is_file():
-            return Verdict("failed", f"There is no file {self.source}.")
-        order = {"role": self.role, "settings": self.settings, "plotted": plotted}
-        called, judged = exchange(trials, edits, seconds, f"{self.source}:{self._object}", order)
+            forms = f"{self.role}= is FILE.py:NAME, or NOTEBOOK.ipynb:NAME once it is saved."
+            return Verdict("failed", f"There is no file {self.source}. {forms}")
+        try:
+            text = self.defined(trials.workspace.read(self.source, edits)) if self._is_notebook else None
+        except (ToolError, SyntaxError) as error:
+            return Verdict("failed", f"{self.source} cannot be read: {error}")
+        code = {"code": f"{self.source}:{self._object}", "text": text}
+        order = {"role": self.role, "settings": self.settings, "thorough": thorough}
+        called, judged = exchange(trials, edits, seconds, code, order)
         report = judged.report or {
             "unusable": f"{trimmed(judged.output)}\nThe simulator failed. {judged.ending}"
         }
@@ -69,17 +101,23 @@ class Simulated(Check):
             return denial(trials.oracle, reason) or Verdict("failed" if edits else "could not run", reason)
         if "stopped" in report:
             return _stopped(trials, edits, called, report["stopped"])
-        asked = (called.report or {}).get("asked", ())
+        asked, faults = (called.report or {}).get("asked", ["target"]), tuple(report.get("faults", ()))
         blind = self.role == "controller" and not (report["passed"] or "target" in asked or "error" in asked)
         return Verdict(
             "passed" if report["passed"] else "failed",
             f"{_BLIND}\n{report['detail']}" if blind else report["detail"],
             weaknesses=tuple(report.get("weaknesses", ())),
+            doubts=faults * report["passed"],
+            diagnosis=f"Higher gains would only hide this. {faults[0]}" if faults else "",
             asserted=True,
             metrics=report["metrics"],
             artifacts=report.get("artifacts", {}),
             plots=report["plots"],
         )
+
+    def defined(self, text: str) -> str:
+        """The lines of the source's `text` that define the code under test, each where it was."""
+        return definition(text, self._object, self._is_notebook) if self._object else text
 
     def _file(self, setting: str, name: str) -> Path:
         if not (path := (self.task.root / Path(name).expanduser()).resolve()).is_file():
@@ -102,6 +140,7 @@ class Track(Simulated):
     duration: Positive | None = None
     rate: Positive | None = None
     drive: Literal["model", "torque"] = "model"
+    passive: str = ""
     armature: Size = 0
     # The gates.
     limit: str = ""
@@ -142,7 +181,9 @@ class Track(Simulated):
             raise UsageError(f"{name} is over {_MAX_TRAJECTORY_BYTES // 10**6} MB.")
         if (path.suffix == ".py") != bool(function):
             raise UsageError("trajectory= is a CSV file, or FILE.py:FUNCTION.")
-        self.settings["trajectory"] = f"{path.name}:{function}"
+        self.settings["trajectory"] = (
+            f"{self._spelt(path) if path.is_relative_to(self.task.root) else path.name}:{function}"
+        )
         self.settings["trajectory_text"] = path.read_text("utf-8-sig", "replace")
         if path.is_relative_to(self.task.root) and self._spelt(path) != self.source:
             self.trusted = [*self.trusted, self._spelt(path)]

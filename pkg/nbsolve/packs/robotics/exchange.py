@@ -13,7 +13,7 @@ _CALLER, _SIMULATOR = f"{__package__}.caller", f"{__package__}.simulator.job"
 _GRACE_SECONDS = 30  # to judge what happened before the user's code ran out of time
 
 
-def exchange(trials: Trials, edits: Edits, seconds: float, code: str, order: Json) -> tuple[Trial, Trial]:
+def exchange(trials: Trials, edits: Edits, seconds: float, code: Json, order: Json) -> tuple[Trial, Trial]:
     """The trials of the user's `code`, and of the simulator that carries out `order`."""
     oracle = trials.oracle
     with ThreadPoolExecutor(1) as thread, _pipes(trials.policy.write, oracle.policy.write) as pipes:
@@ -29,7 +29,7 @@ def exchange(trials: Trials, edits: Edits, seconds: float, code: str, order: Jso
 
         simulating = thread.submit(simulate)
         try:
-            called = trials.job(_CALLER, edits, seconds, code=code, **ours)
+            called = trials.job(_CALLER, edits, seconds, **code, **ours)
         finally:
             release()
         return called, simulating.result()

@@ -24,8 +24,9 @@ _MODEL = {
     "ranges": "jointranges jointlimits",
     "model": "m mjmodel",
     "data": "d mjdata",
-    "obs": "observation state",
 }
+# With a default, these are more likely the code's own numbers: a mass, a bandwidth, a limit that is under test.
+_OWN_WORDS = "m d e r p n x omega rate speed period current angle"
 _SPELLINGS = {
     "controller": {
         "t": "time now",
@@ -37,6 +38,7 @@ _SPELLINGS = {
         "error": "e err",
         "dt": "timestep period",
         "limit": "limits torquelimit torquelimits maxtorque taumax umax",
+        "obs": "observation state",
         **_MODEL,
     },
     "solver": {
@@ -65,9 +67,29 @@ def meanings(role: str, parameters: Sequence[str]) -> dict[str, str]:
         for spelling in (meaning, *spellings.split())
     }
     found = {name: table[_plain(name)] for name in parameters if _plain(name) in table}
-    if list(found.values()).count("v") > 1:  # beside another velocity, it is "q desired"
-        found.update({name: "target" for name in found if _plain(name) == "qd"})
+    if role == "controller":
+        _disambiguate(found)
     return found
+
+
+def is_own(parameter: str, meaning: str) -> bool:
+    """Whether a parameter that has a default keeps it."""
+    return meaning in ("limit", "ranges") or parameter.lower() in _OWN_WORDS.split()
+
+
+def _disambiguate(found: dict[str, str]) -> None:
+    """A `d` stands for "dot" or for "desired", and `x` for a position or the state. The other names say which."""
+
+    def others(name: str) -> list[str]:
+        return [meaning for other, meaning in found.items() if other != name]
+
+    found.pop("qdd", None)  # an acceleration, and none is sensed
+    for name in sorted(found, key=lambda name: "_" not in name):
+        if _plain(name) in ("qd", "xd", "thetad"):
+            is_free = not {"target", "error"} & set(others(name))
+            found[name] = "target" if is_free and ("_" in name or "v" in others(name)) else "v"
+    if "x" in found and not {"q", "v", "target", "error"} & set(others("x")):
+        found["x"] = "obs"
 
 
 def _plain(name: str) -> str:

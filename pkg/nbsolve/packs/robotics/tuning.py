@@ -1,9 +1,11 @@
 """Gain tuning: starts that the joints' inertias suggest, then a pattern search on the gains' logarithms."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import geometric_mean
 
 from nbsolve.packs import Batches, Candidate, Edits, Run, ToolError
@@ -12,6 +14,7 @@ from nbsolve.packs.robotics.gains import Gain, gains_in, with_gains
 
 Point = tuple[float, ...]  # a value for each gain
 
+_TRIAL_PROBES, _TRIAL_SEEDS = 30, 4  # on seeds that the user did not ask for: one for each delay
 _MAX_PROBES, _MAX_SECONDS, _PROBE_SECONDS = 80, 180, 60
 _BANDWIDTHS, _DAMPING = (8, 14, 22, 32), 0.7  # rad/s, and the ratio
 _STRIDES, _DESCENTS = (2, 2**0.5), 2
@@ -33,11 +36,40 @@ def gain_tuning(run: Run) -> Batches:
     # A controller that raises has a fault that no gain mends.
     if not failed or not all(verdict.metrics for verdict in judged.values()):
         return
-    path, inertias = failed[0].source, judged[failed[0]].artifacts["inertias"]
-    with suppress(ToolError, SyntaxError):
-        if path in run.workspace.editable and (gains := gains_in(run.workspace.read(path, {}))):
-            search = _Search(run, [check for check in judged if check.source == path], path, gains)
-            yield from ([candidate] for candidate in search.candidates(inertias))
+    check = failed[0]
+    if run.model and judged[check].diagnosis:  # the law is wrong, which a model can mend
+        return
+    # The controller's own file first, and of that only what it uses: others may be defined beside it.
+    for path in sorted(run.workspace.editable, key=lambda path: path != check.source):
+        with suppress(ToolError, SyntaxError):
+            if gains := _gains_for(check, run, path):
+                checks = [each for each in judged if each.source == check.source]
+                yield _tuned(run, checks, path, gains, judged[check].artifacts["inertias"])
+                return
+
+
+def _tuned(
+    run: Run, checks: list[Track], path: str, gains: list[Gain], inertias: list[float]
+) -> list[Candidate]:
+    """Gains fitted to one perfect episode chatter at the first delay, so seeds are tried even if no check has any."""
+    if not any(check.seeds for check in checks):
+        varied = [*checks, *(replace(check, seeds=_TRIAL_SEEDS) for check in checks)]
+        if found := _Search(run, varied, path, gains, _TRIAL_PROBES).best(inertias):
+            return [found]
+    found = _Search(run, checks, path, gains, _MAX_PROBES).best(inertias)
+    return [found] if found else []
+
+
+def _gains_for(check: Track, run: Run, path: str) -> list[Gain]:
+    if path == check.source:
+        return gains_in(check.defined(run.workspace.read(path, {})))
+    module = Path(path)
+    is_used = module.suffix == ".py" and re.search(
+        rf"^\s*(?:from|import) .*\b{re.escape(module.stem)}\b",
+        run.workspace.read(check.source, {}),
+        re.MULTILINE,
+    )
+    return gains_in(run.workspace.read(path, {})) if is_used else []
 
 
 def _starts(gains: Sequence[Gain], inertias: Sequence[float]) -> Iterator[Point]:
@@ -66,28 +98,27 @@ def _rounded(value: float) -> float:
 
 
 class _Search:
-    def __init__(self, run: Run, checks: list[Track], path: str, gains: Sequence[Gain]) -> None:
+    def __init__(self, run: Run, checks: list[Track], path: str, gains: Sequence[Gain], probes: int) -> None:
         self._run, self._checks, self._path, self._gains = run, checks, path, gains
+        self._probes = probes
         self._deadline = time.monotonic() + min(_MAX_SECONDS, run.seconds_left / 2)
         self._probed: dict[tuple[Track, Point], _Standing] = {}
 
-    def candidates(self, inertias: Sequence[float]) -> Iterator[Candidate]:
+    def best(self, inertias: Sequence[float]) -> Candidate | None:
         """Gains that pass are offered only once they have also passed on seeds that had no part in finding them."""
         given = tuple(gain.value for gain in self._gains)
         best, seeded = self._explore(given, inertias), [check for check in self._checks if check.seeds]
         for turn in range(_CONFIRMATIONS):
             if self._standing(best).fails:
-                if not turn and best != given:
-                    yield self._candidate(best, "the best that tuning found")
-                return
+                break
             first = _FIRST_UNSEEN + max((check.seed for check in seeded), default=0) + turn * _UNSEEN_SEEDS
             unseen = [replace(check, seed=first, seeds=_UNSEEN_SEEDS) for check in seeded]
             if not any(self._probe(check, best).fails for check in unseen):
                 seeds = f"confirmed on {_UNSEEN_SEEDS} seeds that the search never saw, from seed {first}"
-                yield self._candidate(best, seeds if unseen else "tuned on the model as it is")
-                return
+                return self._candidate(best, seeds if unseen else "tuned on the model as it is")
             self._checks += unseen
             best = self._descend(best)
+        return None
 
     def _explore(self, given: Point, inertias: Sequence[float]) -> Point:
         starts = [given]
@@ -125,7 +156,7 @@ class _Search:
         return point
 
     def _is_over(self, point: Point) -> bool:
-        spent = len({each for _, each in self._probed}) >= _MAX_PROBES or time.monotonic() > self._deadline
+        spent = len({each for _, each in self._probed}) >= self._probes or time.monotonic() > self._deadline
         return self._standing(point) <= _Standing(False, _COMFORT) or spent
 
     def _standing(self, point: Point) -> _Standing:
@@ -136,7 +167,7 @@ class _Search:
         if (check, point) not in self._probed:
             self._run.activity(f"Tuning gains: {self._changes(point)}")
             seconds = self._run.task.budget.trial_seconds or _PROBE_SECONDS
-            verdict = check.run(self._run.trials, self._edits(point), seconds, plotted=False)
+            verdict = check.run(self._run.trials, self._edits(point), seconds, thorough=False)
             strain = verdict.metrics.get("strain", float("inf"))
             self._probed[check, point] = _Standing(not verdict.passed, strain)
         return self._probed[check, point]

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from nbsolve.packs.robotics.simulator import Unusable
 from nbsolve.packs.robotics.simulator.robot import Json, Robot
@@ -30,10 +31,18 @@ class Contacts:
         self.resting: set[str] = set()
         self.resting = self.collisions(robot.at_start(model))
 
+    def are_possible(self) -> bool:
+        model, flags = self._model, mujoco.mjtDisableBit
+        ours = np.isin(model.body_treeid[model.geom_bodyid], list(self._trees))
+        solid = model.npair or (model.geom_contype | model.geom_conaffinity)[ours].any()
+        return bool(
+            solid and not model.opt.disableflags & (int(flags.mjDSBL_CONTACT) | int(flags.mjDSBL_CONSTRAINT))
+        )
+
     def collisions(self, data: Any) -> set[str]:
-        """Each as "one and other", less those that were there at the start."""
+        """Each as "one and other", less those that were there at the start. Within its margin, a geom pushes."""
         contact = data.contact
-        found = {self._judged(*pair) for pair in contact.geom[contact.dist < 0].tolist()}
+        found = {self._judged(*pair) for pair in contact.geom[contact.dist < contact.includemargin].tolist()}
         return found - self.resting - {""}
 
     def _judge(self, *geoms: int) -> str:
@@ -51,10 +60,9 @@ class Contacts:
 
     def _is_footstep(self, geoms: Sequence[int], body: int) -> bool:
         """A robot that is not fixed down stands on the ends of its limbs."""
-        model, root = self._model, self._model.body_rootid[body]
-        floats = model.body_dofnum[root] and self._mover[root] == 0
+        model = self._model
         on_floor = int(mujoco.mjtGeom.mjGEOM_PLANE) in model.geom_type[list(geoms)]
         is_end = self._mover[body] not in [
             self._mover[model.body_parentid[each]] for each in set(self._mover) if each
         ]
-        return bool(floats and on_floor and self._mover[body] and is_end)
+        return bool(self._robot.floats and on_floor and self._mover[body] and is_end)

@@ -50,7 +50,7 @@ def table(episodes: Sequence[Judged]) -> Json:
     return {"columns": ["seed", "delay", *TITLES.values(), "outcome"], "rows": rows, "length": len(rows)}
 
 
-def words(episodes: Sequence[Judged], passed: bool) -> str:
+def words(episodes: Sequence[Judged], passed: bool, faults: Sequence[str]) -> str:
     """The last line is the conclusion."""
     worst, numbers = worst_of(episodes), summary(episodes)
     if worst.seed is None:
@@ -65,17 +65,19 @@ def words(episodes: Sequence[Judged], passed: bool) -> str:
     if passed:
         return standing
     lines = [*_seeds(episodes, worst), *_faults(worst), *_joints(worst), *_samples(worst), *_hints(worst)]
-    return "\n".join([*lines, f"Fails on {_outcome(worst)}: {standing}"])
+    return "\n".join([*lines, *faults, f"Fails on {_outcome(worst)}: {standing}"])
 
 
 def _outcome(judged: Judged) -> str:
     faults = [event.gate for event in judged.events] + [TITLES[name] for name in judged.missed]
+    faults += [f"{name} making under half of its move" for name in judged.idle]
     return ", ".join(dict.fromkeys(faults)) or "passes"
 
 
 def _amount(judged: Judged, name: str) -> str:
-    unit = "m" if judged.robot.slides.all() else "rad"
-    return f"{judged.metrics[name]:.3g} {_UNITS.get(name, '{}').format(unit)}"
+    if name == "settling_time" and "final_error" in judged.missed:
+        return "never"
+    return f"{judged.metrics[name]:.3g} {_UNITS.get(name, '{}').format(judged.robot.units())}"
 
 
 def _seeds(episodes: Sequence[Judged], worst: Judged) -> Iterator[str]:
@@ -137,7 +139,11 @@ def _hints(judged: Judged) -> Iterator[str]:
     robot, gates = judged.robot, {event.gate for event in judged.events}
     if "torque limit" in gates:
         yield "The controller must limit its own output. The actuator's clamp does not count."
-    if not robot.motors.all():
+    geared = robot.motors & (robot.gains != 1)
+    if geared.any() and ("torque limit" in gates or np.isinf(robot.torques[geared]).any()):
+        factors = ", ".join(f"{gain:g}" for gain in robot.gains[geared])
+        yield f"The motors multiply a command by {factors}. If it is the joint's torque, give drive=torque."
+    if (robot.model.actuator_biastype[robot.actuators] != 0).any():
         yield "The model's actuators are servos, so a command is a set point. If it is a torque, give drive=torque."
     wrong = (judged.v - judged.reference.v)[
         len(judged.v) // 2 :

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -18,6 +19,7 @@ _PUSHES, _PUSH_SECONDS = 2, 0.1
 _FULL_PUSH = 100  # rad/s² at push=1, so that a strong motor on a light link is not asked for the impossible
 _VELOCITY_NOISE = 10  # times that of the positions
 _DECAY_STEPS = 20  # between changes of the actuators' strength
+_BLOWN_UP = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
 
 
 class Stopped(Exception):
@@ -30,7 +32,7 @@ class Conditions:
     masses: Array
     damping: Array
     decay: float  # the share of their strength that the actuators have lost by the end
-    delay: int
+    delay: int  # in calls of the controller
     noise: Array
     pushes: list[tuple[slice, Array]]  # steps, and the torque on each joint
 
@@ -91,10 +93,12 @@ def simulate(
     model.body_inertia *= given.masses[:, None]
     model.dof_damping *= given.damping
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    data, steps, period = robot.at_start(model), len(reference.times), reference.times[1]
-    substeps = round(period / model.opt.timestep)
+    data, steps = robot.at_start(model), len(reference.times)
+    every = round(robot.period / model.opt.timestep)
+    lag = every * given.delay
 
-    questions = _begin(wire, robot, reference, given)
+    begin(wire, robot, reference)
+    questions = np.column_stack([reference.times, reference.q, reference.v, reference.a, given.noise])
     sensed, sizes = questions[:, -model.nq - model.nv :], (len(robot.controls), model.nu)
     wanted = f"{sizes[0]}: one for each of {', '.join(robot.names[place] for place in robot.driven) or 'the actuators'}"
     episode = Episode(
@@ -110,55 +114,59 @@ def simulate(
         data.qfrc_applied,
         data.qfrc_actuator,
     )
-    (low, high), nq, weakening = robot.commands.T.copy(), model.nq, robot.actuators[robot.linear]
+    (low, high), nq, blown_up = robot.commands.T.copy(), model.nq, data.warning.number[_BLOWN_UP]
     touching: set[str] = set()
 
+    # The judge sees every step of the physics, however seldom the controller is called.
     for step in range(steps):
         states[step, :nq], states[step, nq:] = qpos, qvel
-        sensed[step] += states[step]
-        try:
-            answer = ask(wire, questions[step], sizes, wanted)
-        except Stopped as stop:
-            raise Stopped(
-                f"The controller stopped at t={reference.times[step]:.3f} s. {stop}".strip()
-            ) from None
-        commands[step, robot.controls if len(answer) == sizes[0] else ...] = answer
-        if not abs(answer).max() < mujoco.mjMAXVAL:  # MuJoCo would take any more as zero
-            return _cut(episode, step, "the command")
-        if step >= given.delay:
-            np.minimum(np.maximum(commands[step - given.delay], low), high, out=ctrl)
+        if not step % every:
+            sensed[step] += states[step]
+            try:
+                answer = ask(wire, questions[step], sizes, wanted)
+            except Stopped as stop:
+                raise Stopped(
+                    f"The controller stopped at t={reference.times[step]:.3f} s. {stop}".strip()
+                ) from None
+            commands[step : step + every, robot.controls if len(answer) == sizes[0] else slice(None)] = answer
+            if not abs(answer).max() < mujoco.mjMAXVAL:  # MuJoCo would take any more as zero
+                return _cut(episode, step, "the command")
+        if step >= lag:
+            np.minimum(np.maximum(commands[step - lag], low), high, out=ctrl)
         if given.decay and not step % _DECAY_STEPS:
-            left = 1 - given.decay * step / steps
-            model.actuator_gainprm[weakening] = left * robot.model.actuator_gainprm[weakening]
-            model.actuator_biasprm[weakening] = left * robot.model.actuator_biasprm[weakening]
+            _weaken(model, robot.model, 1 - given.decay * step / steps)
         applied[:] = forces[step]
-        before = data.time
-        for _ in range(substeps):
-            mujoco.mj_step(model, data)
-            if data.ncon or touching:
-                now = contacts.collisions(data)
-                episode.collisions += [(step, pair) for pair in sorted(now - touching)]
-                touching = now
-        episode.delivered[step] = actuated
-        if (
-            data.time < before + period - model.opt.timestep / 2
-        ):  # MuJoCo starts again when its state blows up
+        mujoco.mj_step(model, data)
+        if blown_up.any():
             return _cut(episode, step, "the simulation")
+        if data.ncon or touching:
+            now = contacts.collisions(data)
+            episode.collisions += [(step, pair) for pair in sorted(now - touching)]
+            touching = now
+        episode.delivered[step] = actuated
     return episode
 
 
-def _begin(wire: Wire, robot: Robot, reference: Reference, given: Conditions) -> Array:
-    """Have a fresh controller made. The result has each step's question, which lacks only the true state."""
+def begin(wire: Wire, robot: Robot, reference: Reference) -> Json:
+    """Have a fresh controller made, which is not told the seed. The result is each value's place in a question."""
     count, model = len(robot.joints), robot.model
     wanted, state = 1 + np.arange(3 * count).reshape(3, count), 1 + 3 * count + np.arange(model.nq + model.nv)
     qpos, qvel = np.split(state, [model.nq])
     layout = {"t": 0, "q": qpos[robot.positions], "v": qvel[robot.dofs], "qpos": qpos, "qvel": qvel}
     layout |= dict(zip(("target", "target_v", "target_a"), wanted, strict=True))
-    constants = {"dt": reference.times[1], "limit": abs(robot.commands[robot.controls]).min(axis=1).tolist()}
+    constants = {"dt": robot.period, "limit": abs(robot.commands[robot.controls]).min(axis=1).tolist()}
     if not np.ptp(reference.q, axis=0).any():
         constants["target"] = reference.q[0].tolist()
-    wire.send(BEGIN, json.dumps(robot.opening("controller", given.seed or 0, layout, **constants)).encode())
-    return np.column_stack([reference.times, reference.q, reference.v, reference.a, given.noise])
+    wire.send(BEGIN, json.dumps(robot.opening("controller", layout, **constants)).encode())
+    return layout
+
+
+def _weaken(model: Any, nominal: Any, left: float) -> None:
+    """A servo that is saturated weakens too."""
+    linear = nominal.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_FIXED)
+    for name in ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"):
+        getattr(model, name)[linear] = left * getattr(nominal, name)[linear]
+    model.jnt_actfrcrange = left * nominal.jnt_actfrcrange
 
 
 def _cut(episode: Episode, step: int, broke: str) -> Episode:

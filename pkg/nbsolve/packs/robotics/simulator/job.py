@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from pathlib import Path
-
 import numpy as np
 
 from nbsolve.packs.robotics.simulator import Unusable
@@ -16,11 +13,10 @@ from nbsolve.packs.robotics.wire import Hangup, Wire
 
 
 def run(job: Json) -> Json:
-    sys.path += [] if str(Path.cwd()) in sys.path else [str(Path.cwd())]  # for what a trajectory imports
     judge = {"controller": track, "solver": reach}[job["role"]]
     try:
         with Wire(job) as wire, np.errstate(all="ignore"):
-            return judge(wire, job["settings"], job["plotted"])
+            return judge(wire, job["settings"], job["thorough"])
     except Unusable as error:
         return {"unusable": str(error)}
     except (Stopped, Hangup) as error:

@@ -23,6 +23,8 @@ TITLES = {
 }
 _TAIL, _END = 0.2, 0.05  # of each target's time. A joint that chatters is at rest for an instant, too
 _ERROR, _OF_TRAVEL, _VELOCITY = 0.05, 0.125, 0.2
+_LEAST_MOVE, _OF_MOVE = 0.01, 0.5  # a joint that is to move this far must make this share of the move
+_HALF_TURN = 0.5  # rad from π, within which either way round is as good
 _ROUNDING = 1e-6  # a clamp in single precision is still a clamp
 
 
@@ -38,7 +40,7 @@ def limits_of(robot: Robot, reference: Reference, settings: Json) -> dict[str, f
     travel = float(abs(reference.q - robot.qpos[robot.positions]).max())
     error = settings["final_error"] or min(_ERROR, _OF_TRAVEL * travel if travel > _ROUNDING else _ERROR)
     limits = {"tail_rmse": error, "final_error": error, "final_velocity": _VELOCITY}
-    limits |= {} if reference.jumps else {"rmse": 2 * error}
+    limits |= {} if reference.jumps or robot.balances else {"rmse": 2 * error}
     return {name: limit for name in TITLES if (limit := settings[name] or limits.get(name))}
 
 
@@ -50,13 +52,19 @@ class Judged:
         self.seed = episode.conditions.seed
         self.q = episode.states[:, robot.positions]
         self.v = episode.states[:, robot.model.nq + robot.dofs]
+        self._wraps = self._half_turns()
         self.error = reference.q - self.q
+        self.error[:, self._wraps] = (self.error[:, self._wraps] + np.pi) % (2 * np.pi) - np.pi
         self._tails = _last(reference, _TAIL)
         self.raw = self._raw()
         self.metrics = self._metrics()
         self.events = sorted(self._events(), key=lambda event: event.step)
         self.missed = [name for name, limit in limits.items() if self.metrics[name] > limit]
-        self.passed = not (self.events or self.missed)
+        # One limit on the error serves all joints, and may be wider than all of one joint's move.
+        asked = np.ptp(np.vstack([self.q[:1], reference.q]), axis=0)
+        idle = (asked >= _LEAST_MOVE) & (np.ptp(self.q, axis=0) < _OF_MOVE * asked)
+        self.idle = [] if self.missed else [robot.names[place] for place in np.flatnonzero(idle)]
+        self.passed = not (self.events or self.missed or self.idle)
         self.ratios = np.array([self.metrics[name] / limit for name, limit in limits.items()])
 
     @property
@@ -69,10 +77,16 @@ class Judged:
         """For a search to lower: under 1 with every limit met, and still with a slope where gates are broken."""
         robot, motors = self.robot, self.robot.motors
         peaks = np.nan_to_num(abs(self.raw[:, motors]) / abs(robot.torques[motors]).max(axis=1))
-        gates = len({event.gate for event in self.events}) + 10 * bool(self.episode.broke)
+        gates = len({event.gate for event in self.events}) + len(self.idle) + 10 * bool(self.episode.broke)
         # A joint that swings may end on its target by luck of phase, so the whole tail counts.
         swinging = _rms((self.v - self.reference.v)[self._tails]) / self.limits["final_velocity"]
         return float(np.linalg.norm([*self.ratios, swinging], 4) + gates + 2 * (peaks.max(initial=1) - 1))
+
+    def _half_turns(self) -> Array:
+        """The hinges with no stops that are to jump about half a turn, as in a swing-up."""
+        jumps = abs(np.diff(np.vstack([self.q[:1], self.reference.q]), axis=0)).max(axis=0)
+        endless = np.isinf(self.robot.ranges).all(axis=1) & ~self.robot.slides
+        return np.asarray(endless & (abs(jumps - np.pi) < _HALF_TURN))
 
     def _raw(self) -> Array:
         """The torque that each driven joint's command asks for, before any limit, delay or decay."""
@@ -110,7 +124,7 @@ class Judged:
             asked, reached = (
                 (sign * (path[leg] - origin)).max(axis=0) for path in (self.reference.q, self.q)
             )
-            moves = asked > self.limits["final_error"]
+            moves = (asked > self.limits["final_error"]) & ~self._wraps
             worst = (100 * (reached[moves] / asked[moves] - 1)).max(initial=worst)
         return worst
 
@@ -120,18 +134,18 @@ class Judged:
         for control, step, value, bound in _excesses(episode.commands, robot.commands, _ROUNDING):
             if control in places and robot.motors[index := robot.driven.index(places[control])]:
                 place, gain = places[control], robot.gains[index]
-                unit = "N" if robot.slides[place] else "N·m"
-                text = f"{robot.names[place]} is sent up to {value * gain:.4g} {unit}"
+                text = f"{robot.names[place]} is sent up to {value * gain:.4g} {robot.effort_unit(place)}"
                 events.append(Event(step, "torque limit", f"{text}, past its limit of {bound * gain:.4g}"))
             else:
                 name = robot.name(
                     "actuator", int(np.searchsorted(robot.model.actuator_ctrladr, control, "right")) - 1
                 )
-                text = f"{name} is sent up to {value:.4g}, past the end of its ctrlrange at {bound:.4g}"
+                text = f"{name} is sent up to {value:.4g}, past its limit of {bound:.4g}"
                 events.append(Event(step, "command limit", text))
         # A joint that starts at a stop, or is sent to one, may lean on it.
         leaning = abs(np.vstack([self.q[:1], self.reference.q])[:, :, None] - robot.ranges).min(axis=0) < 1e-3
-        ranges = robot.ranges + leaning * self.limits["final_error"] * np.array([-1, 1])
+        margins = robot.model.jnt_margin[robot.joints, None]  # within which the stop already pushes
+        ranges = robot.ranges + np.where(leaning, self.limits["final_error"], -margins) * np.array([-1, 1])
         for place, step, value, bound in _excesses(self.q, ranges, 0):
             text = (
                 f"{robot.names[place]} reaches {value:.4g} {robot.unit(place)}, past its stop at {bound:.4g}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,18 +23,26 @@ _LEAST_INERTIA = 1e-9
 
 
 @cache
-def load(path: str, drive: str, armature: float, collisions: bool) -> Any:
+def load(
+    path: str,
+    collisions: bool,
+    drive: str = "model",
+    passive: str = "",
+    armature: float = 0,
+    rate: float | None = None,
+) -> Any:
     mujoco.set_mju_user_warning(lambda _: None)  # or it writes a log into the project
     try:
         spec = _urdf(Path(path), collisions) if _is_urdf(path) else mujoco.MjSpec.from_file(path)
         model = spec.compile()
-        if _motorise(spec, model, drive == "torque"):
+        if _motorise(spec, model, drive == "torque", set(filter(None, passive.split(",")))):
             model = spec.compile()
     except (ValueError, ElementTree.ParseError) as error:
         raise Unusable(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
     model.dof_armature += armature * np.isin(model.jnt_type[model.dof_jntid], SCALAR_JOINTS)
-    data = mujoco.MjData(model)
-    mujoco.mj_setConst(model, data)
+    if rate:  # the step shrinks until a whole number of them lies between two calls
+        model.opt.timestep = 1 / rate / math.ceil(1 / rate / model.opt.timestep * (1 - 1e-9))
+    mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
 
 
@@ -53,27 +62,72 @@ def followers(model: Any) -> dict[int, int]:
     return {int(model.eq_obj1id[each]): int(each) for each in coupled}
 
 
-def _motorise(spec: Any, model: Any, replace: bool) -> bool:
-    """Give motors to a model with no actuators or, with `replace`, make motors of its servos."""
+def passive_joints(model: Any) -> list[int]:
+    """The hinges and slides of a driven mechanism that swing freely, as a cart-pole's pole does."""
+    driven, trees = actuators_by_joint(model), model.body_treeid[model.jnt_bodyid]
+    coupled = model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
+    if not coupled.all():  # a linkage may hold any of them
+        return []
+    on_tendons = model.wrap_objid[model.wrap_type == int(mujoco.mjtWrap.mjWRAP_JOINT)]
+    held = {*driven, *model.eq_obj1id.tolist(), *model.eq_obj2id.tolist(), *on_tendons.tolist()}
+    return [
+        joint
+        for joint in range(model.njnt)
+        if joint not in held
+        and model.jnt_type[joint] in SCALAR_JOINTS
+        and trees[joint] in trees[list(driven)]
+        and not has_loose_base(model, joint)
+    ]
+
+
+def has_loose_base(model: Any, joint: int) -> bool:
+    """Whether it is part of a walker, whose root moves in several ways that nothing drives."""
+    root = model.body_rootid[model.jnt_bodyid[joint]]
+    return bool(model.body_dofnum[root] > 2 and model.body_jntadr[root] not in actuators_by_joint(model))
+
+
+def _motorise(spec: Any, model: Any, replace: bool, passive: set[str]) -> bool:
+    """Give motors to a model with no actuators or, with `replace`, make each command a joint's torque."""
+    if passive and (model.nu or passive - {joint.name for joint in spec.joints}):
+        raise Unusable("passive= names joints of a model that has no actuators.")
     if not model.nu:
-        passive = followers(model)
         for joint in spec.joints:
-            if int(joint.type) in SCALAR_JOINTS and joint.id not in passive:
+            if int(joint.type) in SCALAR_JOINTS and not (
+                joint.id in followers(model) or joint.name in passive
+            ):
                 joint.name = joint.name or f"joint {joint.id + 1}"
                 spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         return True
-    servos = [
-        each for each in actuators_by_joint(model).values() if replace and model.actuator_biastype[each]
-    ]
-    for index in servos:
-        servo = spec.actuators[index]
-        servo.set_to_motor()
-        servo.biasprm[:], servo.ctrllimited, servo.inheritrange = 0, False, 0
+    for index in actuators_by_joint(model).values() if replace else ():
+        actuator, control = spec.actuators[index], model.actuator_ctrladr[index]
+        forces = bounds(model.actuator_forcelimited, model.actuator_forcerange)[index]
+        if is_motor(model)[index]:
+            commands = bounds(model.actuator_ctrllimited, model.actuator_ctrlrange)[control]
+            forces = np.clip(np.sort(commands * model.actuator_gainprm[index, 0]), *forces)
+        torques = np.sort(forces * actuator.gear[0])
+        actuator.set_to_motor()
+        actuator.biasprm[:], actuator.ctrllimited, actuator.actlimited, actuator.inheritrange = (
+            0,
+            False,
+            False,
+            0,
+        )
+        actuator.gear[0], actuator.forcelimited = 1, bool(np.isfinite(torques).all())
+        actuator.forcerange = np.nan_to_num(torques, posinf=0, neginf=0)
         for key in spec.keys:
-            key.ctrl = [
-                0 if place == model.actuator_ctrladr[index] else each for place, each in enumerate(key.ctrl)
-            ]
-    return bool(servos)
+            key.ctrl = [0 if place == control else each for place, each in enumerate(key.ctrl)]
+    return replace
+
+
+def is_motor(model: Any) -> Any:
+    """For each actuator, whether its force is in proportion to its command, at once or after a lag."""
+    fixed = model.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_FIXED)
+    summing = model.actuator_dyntype == int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
+    return fixed & ~summing & (model.actuator_biastype == 0) & (model.actuator_gainprm[:, 0] != 0)
+
+
+def bounds(limited: Any, ranges: Any) -> Any:
+    return np.where(limited.astype(bool)[:, None], ranges, [-np.inf, np.inf])
 
 
 def _is_urdf(path: str) -> bool:

@@ -55,13 +55,14 @@ def tracking(judged: Judged) -> Json:
         data.append(
             {"x": [None], "y": [None], "mode": "lines", "name": name, "line": {"color": GREY, "dash": dash}}
         )
-    unit = " or ".join(dict.fromkeys(map(robot.unit, range(len(robot.joints)))))
+    unit = robot.units()
+    efforts = " or ".join(dict.fromkeys(map(robot.effort_unit, robot.driven or range(len(robot.joints)))))
     axes = {
         "xaxis": {"title": {"text": "time (s)"}, "anchor": "y3", "range": [0, times[-1]]},
         "yaxis": {"title": {"text": f"position ({unit})"}, "domain": [0.66, 1]},
         "yaxis2": {"title": {"text": f"error ({unit})"}, "domain": [0.37, 0.62]},
         "yaxis3": {
-            "title": {"text": "force (N)" if robot.slides.all() else "torque (N·m)"},
+            "title": {"text": f"{'force' if efforts == 'N' else 'torque'} ({efforts})"},
             "domain": [0, 0.33],
         },
     }

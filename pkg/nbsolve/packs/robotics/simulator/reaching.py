@@ -16,9 +16,8 @@ from nbsolve.packs.robotics.wire import BEGIN, Wire
 _MAX_SHOWN, _OF_RANGE = 4, 0.9
 
 
-def reach(wire: Wire, settings: Json, plotted: bool) -> Json:
-    loading = {"path": settings["model"], "drive": "model", "armature": 0, "collisions": False}
-    robot = Robot(loading, settings["joints"], settings["start"])
+def reach(wire: Wire, settings: Json, thorough: bool) -> Json:
+    robot = Robot({"path": settings["model"], "collisions": False}, settings["joints"], settings["start"])
     data = robot.at_start(robot.model)
     frame = _frame(robot, data, settings["site"])
     turn = np.pi * np.array([-1, 1])
@@ -33,7 +32,7 @@ def reach(wire: Wire, settings: Json, plotted: bool) -> Json:
     layout = {"position": [0, 1, 2], "x": 0, "y": 1, "z": 2, "quaternion": [3, 4, 5, 6]}
     layout |= {"rotation": 7 + np.arange(9).reshape(3, 3), "qpos": 16 + np.arange(robot.model.nq)}
     constants = {"start": robot.qpos[robot.positions].tolist(), "site": frame.name}
-    wire.send(BEGIN, json.dumps(robot.opening("solver", settings["seed"], layout, **constants)).encode())
+    wire.send(BEGIN, json.dumps(robot.opening("solver", layout, **constants)).encode())
 
     random, misses, faults = np.random.default_rng(settings["seed"]), [], []
     judged = {"position": settings["match"] != "orientation", "angle": settings["match"] != "position"}
@@ -70,7 +69,7 @@ def reach(wire: Wire, settings: Json, plotted: bool) -> Json:
             "position_error": worst[0],
             "angle_error": worst[1],
         },
-        "plots": [_figure(np.array(misses), judged, settings)] if plotted else [],
+        "plots": [_figure(np.array(misses), judged, settings)] if thorough else [],
     }
 
 

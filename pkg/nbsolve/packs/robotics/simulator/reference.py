@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -14,7 +16,7 @@ from nbsolve.packs.robotics.simulator.contacts import Contacts
 from nbsolve.packs.robotics.simulator.robot import Array, Json, Robot, numbers
 
 MAX_STEPS, _MIN_STEPS = 200_000, 10
-_SECONDS = 4.0
+_SECONDS, _BALANCING_SECONDS = 4.0, 16.0
 _SWING_RAD, _SWING_M, _OF_ROOM, _OF_LEG = 0.4, 0.1, 0.6, 0.4
 
 
@@ -28,8 +30,10 @@ class Reference:
     jumps: bool = False  # so no controller could be on it throughout
 
 
-def reference(robot: Robot, settings: Json, period: float) -> Reference:
+def reference(robot: Robot, settings: Json) -> Reference:
     """A trajectory also moves the robot's start onto itself, unless the user has given one."""
+    period = robot.model.opt.timestep
+    seconds = settings["duration"] or (_BALANCING_SECONDS if robot.balances else _SECONDS)
     if settings["trajectory"]:
         made = _trajectory(settings, len(robot.joints), period)
         if not settings["start"]:
@@ -37,7 +41,7 @@ def reference(robot: Robot, settings: Json, period: float) -> Reference:
     else:
         given = [numbers(each, len(robot.joints), "target") for each in settings["target"].split("/") if each]
         goals = given or _swings(robot, Contacts(robot, settings))
-        times = _times(settings["duration"] or _SECONDS, period, len(goals))
+        times = _times(seconds, period, len(goals))
         ramp = (
             settings["ramp"]
             if settings["ramp"] is not None
@@ -52,6 +56,7 @@ def reference(robot: Robot, settings: Json, period: float) -> Reference:
             raise Unusable(
                 f"{robot.names[place]} is to be at {outside[0]:.3g} {robot.unit(place)}, "
                 f"outside its range of {low:.3g} to {high:.3g}."
+                + (" Angles are in radians, or written as 30deg." * bool(abs(outside[0]) > 2 * np.pi))
             )
     return made
 
@@ -126,6 +131,7 @@ def _trajectory(settings: Json, count: int, period: float) -> Reference:
 
 def _computed(path: str, function: str, text: str, times: Array) -> Array:
     namespace: dict[str, Any] = {"__file__": path}
+    sys.path += {str(Path.cwd()), str(Path(path).absolute().parent)} - set(sys.path)  # for what it imports
     try:
         exec(compile(text, path, "exec"), namespace)
         q = np.array([namespace[function](t) for t in times.tolist()], float)

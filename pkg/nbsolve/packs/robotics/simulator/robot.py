@@ -10,28 +10,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbsolve.packs.robotics.simulator import Unusable
-from nbsolve.packs.robotics.simulator.loading import SCALAR_JOINTS, actuators_by_joint, followers, load
+from nbsolve.packs.robotics.simulator.loading import (
+    SCALAR_JOINTS,
+    actuators_by_joint,
+    bounds,
+    followers,
+    has_loose_base,
+    is_motor,
+    load,
+    passive_joints,
+)
 
 Array = NDArray[Any]
 Json = dict[str, Any]
 
 _ROOM = 0.3  # of its range, between a joint's limit and a start that the user did not choose
-_OPEN = np.array([-np.inf, np.inf])
 
 
 def numbers(text: str, count: int, setting: str) -> Array:
     """One for each joint, from that many or from one for all."""
     try:
-        values = np.array([float(each) for each in text.split(",")])
+        values = np.array(
+            [
+                np.radians(float(each.removesuffix("deg"))) if each.endswith("deg") else float(each)
+                for each in text.split(",")
+            ]
+        )
     except ValueError:
         raise Unusable(f"{setting}={text} is not a list of numbers.") from None
     if len(values) not in (1, count) or not np.isfinite(values).all():
         raise Unusable(f"{setting}={text} must have one finite number for each of the {count} joints.")
     return np.resize(values, count)
-
-
-def _bounds(limited: Array, ranges: Array) -> Array:
-    return np.where(limited.astype(bool)[:, None], ranges, _OPEN)
 
 
 class Robot:
@@ -48,13 +57,20 @@ class Robot:
         }
         if unknown := [name for name in joints if name not in scalar]:
             raise Unusable(f"The model has no hinge or slide {unknown[0]}. It has {', '.join(scalar)}.")
-        self.joints = [scalar[name] for name in joints] or list(actuators) or list(scalar.values())
+        if len(set(joints)) < len(joints):
+            raise Unusable("joints= names a joint twice.")
+        passive = passive_joints(model)
+        usual = sorted([*actuators, *passive]) if passive else list(actuators) or list(scalar.values())
+        self.joints = [scalar[name] for name in joints] or usual
         if not self.joints:
             raise Unusable(f"{loading['path']} has no hinge or slide joint to track.")
         self.names = [self.name("joint", each) for each in self.joints]
+        self.balances = bool(set(passive) & set(self.joints))
+        self.floats = has_loose_base(model, self.joints[0])
+        self.period = 1 / loading["rate"] if loading.get("rate") else model.opt.timestep  # between calls
         self.slides = model.jnt_type[self.joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
         self.positions, self.dofs = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
-        self.ranges = _bounds(model.jnt_limited, model.jnt_range)[self.joints]
+        self.ranges = bounds(model.jnt_limited, model.jnt_range)[self.joints]
 
         # Those of the joints that have an actuator of their own, as places in `joints`.
         self.driven = [place for place, joint in enumerate(self.joints) if joint in actuators]
@@ -62,10 +78,14 @@ class Robot:
         self.controls = model.actuator_ctrladr[self.actuators] if self.driven else np.arange(model.nu)
         self.gears = model.actuator_gear[model.actuator_outadr[self.actuators], 0]
         self.linear = model.actuator_gaintype[self.actuators] == int(mujoco.mjtGain.mjGAIN_FIXED)
-        self.motors = self.linear & (model.actuator_biastype[self.actuators] == 0)
+        self.motors = is_motor(model)[self.actuators] & (self.gears != 0)
         self.gains = self.gears * model.actuator_gainprm[self.actuators, 0]  # torque for a unit of command
         self.torques = self._torque_bounds()
-        self.commands = _bounds(model.actuator_ctrllimited, model.actuator_ctrlrange)
+        self.commands = bounds(model.actuator_ctrllimited, model.actuator_ctrlrange)
+        for motor in np.flatnonzero(is_motor(model) & model.actuator_forcelimited):  # tracked or not
+            allowed = np.sort(model.actuator_forcerange[motor] / model.actuator_gainprm[motor, 0])
+            control = model.actuator_ctrladr[motor]
+            self.commands[control] = np.clip(self.commands[control], *allowed)
         self.restrict(np.full(len(self.driven), np.inf))
         self._start(start)
 
@@ -75,9 +95,15 @@ class Robot:
     def unit(self, place: int) -> str:
         return "m" if self.slides[place] else "rad"
 
+    def effort_unit(self, place: int) -> str:
+        return "N" if self.slides[place] else "N·m"
+
+    def units(self) -> str:
+        return " or ".join(dict.fromkeys(map(self.unit, range(len(self.joints)))))
+
     def restrict(self, limits: Array) -> None:
         """Hold each motor's command to the least of all that limits its torque."""
-        for place in np.flatnonzero(self.motors & (self.gains != 0)):
+        for place in np.flatnonzero(self.motors):
             control, gain = self.controls[place], self.gains[place]
             lows, highs = zip(
                 self.torques[place],
@@ -124,20 +150,20 @@ class Robot:
         mujoco.mj_forward(model, data)
         return data
 
-    def opening(self, role: str, seed: int, layout: Json, **constants: Any) -> Json:
+    def opening(self, role: str, layout: Json, **constants: Any) -> Json:
         """What the user's code is told before its first question."""
         known = {"n": len(self.joints), "names": self.names, "ranges": self.ranges.tolist()}
         start = {"loading": self.loading, "qpos": self.qpos.tolist(), "ctrl": self.ctrl.tolist()}
         written, order = ("ctrl", self.controls) if role == "controller" else ("qpos", self.positions)
         start |= {"written": written, "order": order.tolist()}
         places = {name: np.asarray(each).tolist() for name, each in layout.items()}
-        return {"role": role, "seed": seed, "layout": places, "constants": known | constants, **start}
+        return {"role": role, "layout": places, "constants": known | constants, **start}
 
     def _torque_bounds(self) -> Array:
         model = self.model
-        forces = _bounds(model.actuator_forcelimited, model.actuator_forcerange)[self.actuators]
+        forces = bounds(model.actuator_forcelimited, model.actuator_forcerange)[self.actuators]
         geared = np.sort(forces * np.where(self.gears, self.gears, 1)[:, None])
-        joints = _bounds(model.jnt_actfrclimited, model.jnt_actfrcrange)[self.joints][self.driven]
+        joints = bounds(model.jnt_actfrclimited, model.jnt_actfrcrange)[self.joints][self.driven]
         return np.column_stack([np.maximum(geared, joints)[:, 0], np.minimum(geared, joints)[:, 1]])
 
     def _start(self, start: str) -> None:
