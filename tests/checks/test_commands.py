@@ -91,3 +91,9 @@ def test_a_secret_that_is_saved_again_stays_hidden(make, project):
     assert trials.command(look, {}, 60).code == 1
     project({"saved": "new"}).joinpath("saved").replace(root / ".env")
     assert trials.command(look, {}, 60).code == 1
+
+
+def test_the_oracle_has_the_users_own_files_though_a_stage_has_changed_them(make):
+    trials = make()
+    trials.workspace = trials.workspace.upon({"a.txt": "changed"}, ["."])
+    assert [each.command("cat a.txt", {}, 60).output for each in (trials, trials.oracle)] == ["changed", "a"]

@@ -88,12 +88,12 @@ class Trials:
 
     def beside(self, name: str) -> "Trials":
         """Trials on a copy of their own, which can run while these do."""
-        return self._apart(name, self.sandbox, self._python)
+        return self._apart(name, self.workspace, self.sandbox, self._python)
 
     @cached_property
     def oracle(self) -> "Trials":
         """For a simulator or a judge: a sandbox that no candidate enters, with nbsolve's own Python."""
-        oracle = self._apart("oracle", native(self.sandbox), Python.current())
+        oracle = self._apart("oracle", self.workspace.as_saved(), native(self.sandbox), Python.current())
         owner = threading.current_thread()
         oracle.tick = lambda: self.tick() if threading.current_thread() is owner else None
         return oracle
@@ -186,11 +186,12 @@ class Trials:
         if "oracle" in vars(self):
             self.oracle.close()
 
-    def _apart(self, name: str, sandbox: Sandbox, python: Python) -> "Trials":
+    def _apart(self, name: str, workspace: Workspace, sandbox: Sandbox, python: Python) -> "Trials":
         scratch = self._scratch / name
-        return Trials(self.task, self.workspace.elsewhere(scratch / "write"), sandbox, python, scratch)
+        return Trials(self.task, workspace.elsewhere(scratch / "write"), sandbox, python, scratch)
 
     def _stop(self) -> None:
+        self.staying = ""
         if self._server:
             with self._server:
                 self._server = None

@@ -67,6 +67,12 @@ class Workspace:
         view._base, view.scope = self.joined(edits), tuple(scope)
         return view
 
+    def as_saved(self) -> "Workspace":
+        """A view of the user's own files, without the edits that this one is upon."""
+        view = self._view()
+        view._base, view.scope = {}, self._task.edit
+        return view
+
     def elsewhere(self, scratch: Path) -> "Workspace":
         """A view whose snapshots have a folder of their own."""
         view = self._view()
