@@ -28,7 +28,7 @@ def writing(text):
 
 
 def asked(root, server, **options):
-    options |= {"check": "pytest", "model": "openai-compatible:m", "base_url": server.url}
+    options = {"check": "pytest", "model": "openai-compatible:m", "base_url": server.url, **options}
     return nbsolve.solve("mend it", workspace=root, mode="ask", **options)
 
 
@@ -47,9 +47,33 @@ def test_a_yes_reruns_no_baseline_and_no_mutation_and_the_check_is_as_strict(pro
 
 def test_a_stage_keeps_its_baseline_too(project):
     stages = [{"name": "tax", "goal": "mend it", "check": "pytest"}]
-    with ScriptedModel([*writing(FIX + KEPT), "OK"]) as server:
+    with ScriptedModel([*writing(FIX), *writing(FIX + KEPT)]) as server:
         result, doings = approved(asked(project(FILES), server, stages=stages))
-    assert (result.status, BASELINE in doings) == ("verified", False)
+    assert (result.status, BASELINE in doings) == ("needs_input", False)
+
+
+def test_no_result_rests_on_what_was_kept(project):
+    """An ignored folder stands for all that can change unseen, such as the installed packages."""
+    root = project({".gitignore": "built/\n", "built/log": "", "a.txt": "old\n"})
+    with ScriptedModel(
+        [{"tool": "write", "arguments": {"path": "a.txt", "text": "new\n"}}, "Done."]
+    ) as server:
+        result = asked(root, server, check="test -e built/library")
+        project({"built/library": ""})
+        result = approved(result)[0]
+    assert (result.status, result.diff, result.calls) == ("unchanged", "", 2)
+
+
+def test_a_test_that_has_become_runnable_since_may_not_be_dropped(project):
+    needy = FILES["test_tax.py"].replace(
+        "if hasattr", "import os\n        if os.path.exists('built/library') and hasattr"
+    )
+    root = project({**FILES, "test_tax.py": needy, ".gitignore": "built/\n", "built/log": ""})
+    with ScriptedModel([*writing(FIX), *writing(FIX + KEPT)]) as server:
+        result = asked(root, server, without="mutations")
+        project({"built/library": ""})
+        assert approved(result)[0].status == "needs_input"
+    assert "test_name must pass, and was not collected" in server.requests[2]["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize("name", ["shop/tax.py", "test_tax.py"])

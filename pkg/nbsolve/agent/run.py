@@ -33,6 +33,7 @@ class Attempt:
     candidate: Candidate
     verdicts: tuple[tuple[Check, Verdict], ...]  # up to the first that did not pass
     seconds: float = 0
+    is_recalled: bool = False  # from an earlier run, so it may be stale
 
     @property
     def passed(self) -> bool:
@@ -181,15 +182,15 @@ class Run:
         self._doing = summary, None
         return record
 
-    def fresh_checks(self) -> list[Check]:
-        """The visible checks, for a child: each learns from the code that it sees first."""
-        return [check.without(()) for check in self.checks if not check.hidden]
-
     def begin(self) -> Attempt:
         """Check the code as it is."""
         self.activity("Running the checks on the code as it is")
         self.baseline = self.judge(Candidate({}, "quickfix"), hidden=False)
         return self.baseline
+
+    def start_over(self) -> None:
+        """Forget all that the log does not hold, as a resume does."""
+        self.attempts, self._verdicts, self.conversations = [], {}, 0
 
     def attempt(self, candidate: Candidate) -> Attempt:
         if self.is_new(candidate):

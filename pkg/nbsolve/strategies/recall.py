@@ -1,6 +1,7 @@
 """In the mode `ask`, what has failed is kept across a question, so that each yes does not cost it again.
 
-That holds only while the files and the options are the same. Code that passes is always checked afresh.
+That holds only while the files and the options are the same. Much else can change, such as the installed
+packages, so what is kept only steers the search: no result rests on it.
 """
 
 import hashlib
@@ -32,7 +33,7 @@ def begun(run: Run) -> Attempt:
             verdicts.append((check := visible[number], verdict))
             if isinstance(check, Pytest):
                 check.before = tests or check.before
-        run.baseline = Attempt(Candidate({}, "quickfix"), tuple(verdicts), found["seconds"])
+        run.baseline = Attempt(Candidate({}, "quickfix"), tuple(verdicts), found["seconds"], is_recalled=True)
     elif run.begin().last.outcome == "failed" and not run.baseline.last.external:
         seen = [
             (visible.index(check), verdict, check.before if isinstance(check, Pytest) else None)
@@ -40,6 +41,16 @@ def begun(run: Run) -> Attempt:
         ]
         remember(run, "baseline", {"verdicts": form.dump_python(seen), "seconds": run.baseline.seconds})
     return run.baseline
+
+
+def was_misled(run: Run) -> bool:
+    """Check a recalled baseline afresh. If it was stale, all that was kept is forgotten."""
+    if not run.baseline.is_recalled:
+        return False
+    believed = _learnt(run.baseline)
+    if is_stale := _learnt(run.begin()) != believed:
+        run.session.log("recall")
+    return is_stale
 
 
 def remember(run: Run, what: str, found: Json) -> None:
@@ -54,6 +65,17 @@ def recalled(run: Run, what: str) -> Any:
     kept = run.session.state.recalled
     digest = kept.get(_key(run, what)) if kept else None
     return json.loads(run.session.blob(digest)) if digest else None
+
+
+def _learnt(baseline: Attempt) -> Json:
+    """What a candidate's verdict depends on."""
+    return {
+        check.name: (
+            verdict.outcome,
+            isinstance(check, Pytest) and (check.before["outcomes"], check.before["broken"]),
+        )
+        for check, verdict in baseline.verdicts
+    }
 
 
 def _key(run: Run, what: str) -> str:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from stat import S_ISREG
 
@@ -13,11 +15,13 @@ from nbsolve.errors import NbsolveError
 from nbsolve.events import Json
 from nbsolve.notebook import Notebook
 from nbsolve.places import home
+from nbsolve.task import pack_check
 from nbsolve.workspace.mirror import Copy, Entry
 from nbsolve.workspace.script import is_notebook
 from nbsolve.workspace.survey import survey
 
 _CODE = {".py", ".toml", ".ini", ".cfg"}
+_MAX_NAMED = 1000  # files of a folder that a hidden check names
 
 
 def fingerprints(root: Path, scope: Collection[str]) -> dict[str, str]:
@@ -34,7 +38,7 @@ def footing_of(arguments: Json, entries: Mapping[str, Entry]) -> dict[str, str]:
     found = _fingerprinted(root, entries)
     for name in list(filter(is_notebook, found)):
         found[name] = _current(root / name) if PurePosixPath(name).name in named else ""
-    found |= {path: _of(path, by_content=True) for path in arguments["hidden"]}
+    found |= {path: _of(path, by_content=True) for each in arguments["hidden"] for path in _named_by(each)}
     for path in map(Path, arguments["read"]):
         inside = path.iterdir() if path.is_dir() and not root.is_relative_to(path) else [path]
         found |= {str(each): _of(each, by_content=False) for each in inside}
@@ -57,6 +61,15 @@ def differences(footing: Mapping[str, str] | None, arguments: Json, changes: Seq
         names = footing.keys() | {name for name in found if PurePosixPath(name).suffix in kinds}
         changed |= {name for name in names - edited.keys() if footing.get(name) != found.get(name)}
     return sorted(changed)
+
+
+def _named_by(hidden: str) -> list[str]:
+    """A hidden test, or the files outside the project that the settings of a pack's hidden check name."""
+    if not (check := pack_check(hidden)):
+        return [hidden]
+    values = (value for word in shlex.split(check[2]) for value in word.partition("=")[2].split(","))
+    paths = [Path(value) for value in values if Path(value).is_absolute()]
+    return [str(each) for path in paths for each in (path, *islice(path.rglob("*"), _MAX_NAMED))]
 
 
 def _fingerprinted(root: Path, entries: Mapping[str, Entry]) -> dict[str, str]:

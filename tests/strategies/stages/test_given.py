@@ -202,6 +202,8 @@ def test_a_resume_forgives_no_round_without_progress(project):
         result = nbsolve.resume(solve(project(), server, stages="model"))
         assert (result.status, result.calls) == ("failed", 3) and "2 rounds" in result.reason
         assert nbsolve.resume(result).calls == 3
+        project({"calc/api.py": "add", "calc/core.py": "add"})
+        assert nbsolve.resume(result).status == "unchanged"
 
 
 def test_a_stage_that_was_done_unasked_needs_a_yes_once_the_mode_is_ask(project):

@@ -15,6 +15,7 @@ from nbsolve.strategies.search import search
 from nbsolve.strategies.sources import Batches, furthest
 from nbsolve.strategies.stages.given import MAX_STAGES
 from nbsolve.strategies.stages.progress import Progress
+from nbsolve.strategies.stages.whole import checks_of
 from nbsolve.task import Edits, Stage
 
 _MAX_GROUPS, _MAX_SINGLES = 8, 4  # that are tried on the same code
@@ -51,7 +52,7 @@ def have_no_common_cause(survey: Attempt) -> bool:
 
 def by_failing_tests(progress: Progress) -> Choice | None:
     run, state = progress.run, progress.run.session.state
-    survey = _survey(run, run.fresh_checks(), progress.edits) if progress.edits else run.baseline
+    survey = _survey(run, checks_of(run), progress.edits) if progress.edits else run.baseline
     # With all in one group, that stage is the task itself, which has the whole search.
     is_task = len(_groups(survey)) < 2 and not furthest(run).candidate.edits
     tried: dict[tuple[str, ...], int] = {}  # in vain, with how many stages were done by then
@@ -115,7 +116,7 @@ def _mended(progress: Progress, before: Attempt, target: _Target, batches: int) 
 
     def after(attempt: Attempt) -> Attempt:
         if (key := child.workspace.digest(attempt.candidate.edits)) not in surveys:
-            surveys[key] = _survey(child, run.fresh_checks(), attempt.candidate.edits)
+            surveys[key] = _survey(child, checks_of(run), attempt.candidate.edits)
         return surveys[key]
 
     def choose(more: bool) -> Choice | None:
@@ -143,6 +144,9 @@ def _mended(progress: Progress, before: Attempt, target: _Target, batches: int) 
             return before
         survey = after(choice.attempts[0])
         progress.accept(child, "tests", stage, choice)
+        if not choice.attempts[0].passed:  # its edits are kept, but it has not done what its name says
+            kept = {key: value for key, value in progress.steps[-1].record.items() if key != "summary"}
+            run.report(**kept | {"status": "failed"}, text="A quick fix got it past one error, to the next")
         return survey
 
 

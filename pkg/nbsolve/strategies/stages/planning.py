@@ -1,11 +1,13 @@
 """Stages from a model, batch by batch. Its plan says what to try next, and never whether the task is done."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from itertools import takewhile
 
 from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.questions import objection
+from nbsolve.checks import Check
 from nbsolve.checks.commands import Command
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
@@ -13,20 +15,21 @@ from nbsolve.strategies.sources import failure_text
 from nbsolve.strategies.stages.given import planned
 from nbsolve.strategies.stages.progress import Progress
 from nbsolve.strategies.stages.roles import consult
-from nbsolve.task import Stage
+from nbsolve.task import Stage, pack_check
 
 _MAX_INVALID, _MAX_IDLE, _MAX_RECALLED, _MAX_INTERFACE = 3, 2, 30, 300
 _AFRESH = "Resume it with a revised --goal, or another --model."
 
 
-def by_planning(progress: Progress) -> None:
+def by_planning(progress: Progress, check_for: Callable[[str], Check]) -> None:
     """Ends once checks that failed pass, or where they pass and the planner has nothing to add."""
     run = progress.run
     stages = _unfinished(progress)
     while True:
         if stages is not None:
             for stage in stages:
-                if not progress.carry("model", stage, list(map(Command, stage.check))):
+                checks = [check_for(each) if pack_check(each) else Command(each) for each in stage.check]
+                if not progress.carry("model", stage, checks):
                     break
             whole = progress.accepted()
             is_proof = whole.passed and not run.baseline.passed and not progress.failure
@@ -42,9 +45,9 @@ def _records(progress: Progress, by: str) -> list[Json]:
 
 
 def _basis(progress: Progress) -> str:
-    """Plans count against the planner for as long as it is the same, and has been told nothing new."""
-    state = progress.run.session.state
-    return f"{state.version} {len(state.steering)} {state.plan['model']}"
+    """Plans count against the planner for as long as it is the same, and has nothing new to go on."""
+    state, scope = progress.run.session.state, progress.run.task.edit
+    return f"{state.version} {len(state.steering)} {state.plan['model']} {state.footing} {' '.join(scope)}"
 
 
 def _plans(progress: Progress) -> list[Json]:
@@ -120,6 +123,10 @@ def _valid(progress: Progress, reply: str) -> tuple[Stage, ...]:
     stages = planned(
         document, run.task.edit, [name for name in taken if progress.is_done("model", name)], taken
     )
+    # A pack's check reads the files that its settings name, and does so outside the sandbox.
+    for check in (check for stage in stages for check in stage.check):
+        if pack_check(check) and check not in run.task.checks:
+            raise UsageError(f"{check!r} is neither a shell command nor exactly one of the task's checks.")
     if refused := _objection(progress, stages):
         raise UsageError(refused)
     return stages

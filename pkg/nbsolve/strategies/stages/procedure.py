@@ -12,18 +12,19 @@ from nbsolve.strategies.branches import branches
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
 from nbsolve.strategies.procedure import LOOP_CALLS, Kit
+from nbsolve.strategies.recall import was_misled
 from nbsolve.strategies.repair import Repair
 from nbsolve.strategies.search import Source, search
 from nbsolve.strategies.sources import Batches, failure_text, furthest
 from nbsolve.strategies.stages.failing import by_failing_tests, have_no_common_cause
 from nbsolve.strategies.stages.given import METHODS, WORKERS
 from nbsolve.strategies.stages.planning import by_planning
-from nbsolve.strategies.stages.progress import Progress
+from nbsolve.strategies.stages.progress import NOTHING, Progress
 from nbsolve.strategies.stages.review import reviewed
 from nbsolve.strategies.stages.roles import delegation
-from nbsolve.task import Candidate, Stage, Task
+from nbsolve.strategies.stages.whole import checks_of
+from nbsolve.task import Stage, Task
 
-_NOTHING = Candidate({}, "quickfix")
 _AUTHORS = ("you", "method", "model", "checks", "reviewer")
 
 
@@ -33,6 +34,7 @@ class StagedRepair(Repair):
         self._progress: Progress | None = None
         self._stages = METHODS.get(task.stages, ()) if isinstance(task.stages, str) else task.stages
         self._stage_checks = {stage.name: list(map(kit.check_for, stage.check)) for stage in self._stages}
+        self._check_for = kit.check_for
         self._is_capable = bool(kit.model) and not is_small(kit.model)
         tested = self.capabilities["mutations"]["selected"]
         self._by_tests = task.stages == "auto" and tested and not (task.cell or self._is_capable)
@@ -53,9 +55,17 @@ class StagedRepair(Repair):
     def divides(cls, task: Task) -> bool:
         return not task.cell
 
+    def carry(self, run: Run) -> Ending:
+        ending = super().carry(run)
+        if not was_misled(run):
+            return ending
+        self._progress = None
+        run.start_over()
+        return super().carry(run)
+
     def found(self, run: Run, sources: Mapping[str, Source]) -> Choice | None:
         if workers := [role for role in run.task.roles if role in WORKERS]:
-            run.tools = [*run.tools, delegation(run, workers)]
+            run.tools = [*self.tools, delegation(run, workers)]
         if run.task.has_stages:
             choice: Choice | None = self._in_stages(run)
         elif self._by_tests and len(sources) > 1:
@@ -92,9 +102,9 @@ class StagedRepair(Repair):
 
     def _in_stages(self, run: Run) -> Choice:
         run.mark("stages", "activated")
-        progress = self._progress = Progress(run, self.sources, _NOTHING, _AUTHORS)
+        progress = self._progress = Progress(run, self.sources, NOTHING, _AUTHORS)
         if run.task.stages == "model":
-            by_planning(progress)
+            by_planning(progress, self._check_for)
         by = "method" if isinstance(run.task.stages, str) else "you"
         for stage in self._stages:
             if not progress.carry(by, stage, self._stage_checks[stage.name]):
@@ -106,7 +116,7 @@ class StagedRepair(Repair):
                 "verify" + f" {version}" * (version > 1),
                 "Make the whole meet the task's goal and pass its checks.",
             )
-            if not progress.carry("checks", stage, run.fresh_checks()) and version > 1:
+            if not progress.carry("checks", stage, checks_of(run)) and version > 1:
                 raise run.giving_up(f"The revised task was not met. {_last_line(progress.failure)}")
         if (whole := progress.accepted()).last.outcome == "failed":
             raise run.giving_up(f"The stages are done, and a check fails. {_last_line(failure_text(whole))}")
@@ -120,7 +130,7 @@ class StagedRepair(Repair):
 
         def stages(run: Run) -> Batches:
             if not any(attempt.last.outcome != "failed" for attempt in run.attempts):
-                self._progress = Progress(run, sources, _NOTHING, ["tests"])
+                self._progress = Progress(run, sources, NOTHING, ["tests"])
                 if choice := by_failing_tests(self._progress):
                     staged.append(choice)
                     yield ()

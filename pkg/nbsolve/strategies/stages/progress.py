@@ -20,6 +20,8 @@ from nbsolve.strategies.stages.roles import consult
 from nbsolve.syntax import lines_of
 from nbsolve.task import Candidate, Edits, Origin, Stage
 
+NOTHING = Candidate({}, "quickfix")
+
 _TRIES = 4  # replies, or rounds of branches, before a stage has failed
 _MAX_RECALLED, _MAX_REPORT, _MAX_OFFERED = 5, 2000, 3
 
@@ -85,7 +87,7 @@ class Progress:
         text = candidate.note or f"Changed {', '.join(sorted(candidate.edits)) or 'nothing'}"
         if candidate.source and candidate.edits:
             child.mark(candidate.source, "delivered")
-        rival = others[0].candidate.edits if others else {}
+        rival = others[0].candidate if others else NOTHING
         self._finish(child, by, stage, text, candidate, rival, question=choice.question)
 
     def accepted(self) -> Attempt:
@@ -105,7 +107,10 @@ class Progress:
             if (edits := self.swapped(step, step.rival)) is None or edits == self.edits:
                 remark = f"Stage {step.record['name']!r} had a second fix, which no longer fits the code."
                 continue
-            other = self.run.attempt(self.candidate(edits, f"The other fix for {step.record['name']}"))
+            candidate = self.candidate(edits, f"The other fix for {step.record['name']}")
+            if step.record.get("rival_origin") == "model":  # then it needs a yes and an audit
+                candidate = replace(candidate, origin="model")
+            other = self.run.attempt(candidate)
             if other.passed:
                 attempts.append(other)
                 questions.append(step.record["question"])
@@ -158,20 +163,21 @@ class Progress:
         by: str,
         stage: Stage,
         text: str,
-        candidate: Candidate | None = None,
-        rival: Edits | None = None,
+        candidate: Candidate = NOTHING,
+        rival: Candidate = NOTHING,
         question: str = "",
         report: str = "",
     ) -> None:
-        edits, rival = candidate.edits if candidate else {}, rival or {}
+        edits = candidate.edits
         details = {
             "at": child.session.state.events,
             "edits": kept(child, edits),
-            "rival": kept(child, rival),
-            "origin": candidate.origin if candidate and edits else "quickfix",
+            "rival": kept(child, rival.edits),
+            "origin": candidate.origin if edits else "quickfix",
+            "rival_origin": rival.origin,
             **child.secrets.hide_all({"interface": stage.interface, "question": question, "report": report}),
         }
-        self._take(child, child.report(by, stage.name, "done", text, **details), edits, rival)
+        self._take(child, child.report(by, stage.name, "done", text, **details), edits, rival.edits)
 
     def _take(self, child: Run, record: Json, edits: Edits, rival: Edits) -> None:
         self.steps.append(Step(record, self.edits, edits, rival))

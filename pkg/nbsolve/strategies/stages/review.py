@@ -8,6 +8,7 @@ from nbsolve.errors import ModelError, OutOfBudget
 from nbsolve.strategies.choice import Choice
 from nbsolve.strategies.stages.progress import Progress
 from nbsolve.strategies.stages.roles import consult
+from nbsolve.strategies.stages.whole import checks_of
 from nbsolve.task import Stage
 
 _MAX_OBJECTION, _MAX_REMARK = 3000, 400
@@ -53,7 +54,7 @@ def _objection(progress: Progress, name: str) -> str:
 def _answered(progress: Progress, name: str, objection: str) -> Choice | None:
     before = progress.edits
     goal = f"Mend what a reviewer is right about, if anything. Nothing has checked this opinion:\n{objection}"
-    progress.carry("reviewer", Stage(f"answer to {name}", goal), progress.run.fresh_checks())
+    progress.carry("reviewer", Stage(f"answer to {name}", goal), checks_of(progress.run))
     if progress.edits != before and (whole := progress.accepted()).passed:
         return Choice([whole])
     return None
