@@ -52,6 +52,7 @@ _MAY_BE_ZERO = {
     "max_cost",
     "weekly_cap",
     "margin",
+    "seed",
     "input_price",
     "output_price",
 }
@@ -69,6 +70,7 @@ class Settings:
     native_tools: bool | None = None
     input_price: float | None = None
     output_price: float | None = None
+    seed: int | None = None
     max_calls: int | None = Budget.calls
     max_tool_calls: int = Budget.tool_calls
     max_tokens: int = Budget.tokens

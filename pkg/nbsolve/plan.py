@@ -263,7 +263,7 @@ def model_for(
         open_model, home=places.lasting(), profile=settings.profile, providers=settings.providers
     )
     addressed = partial(opened, base_url=settings.base_url, api_key_env=settings.api_key_env)
-    record = {key: getattr(settings, key) for key in ("native_tools", "input_price", "output_price")}
+    record = {key: getattr(settings, key) for key in ("native_tools", "input_price", "output_price", "seed")}
     models = []
     try:
         # The settings' address and prices are the first model's. A fault in the second shows before any call.

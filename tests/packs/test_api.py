@@ -92,6 +92,7 @@ def test_a_check_runs_alone_hidden_or_in_a_repair(project, add, tmp_path, capsys
     page = tmp_path / "page.html"
     assert main(["check", "mine:says", "words=no", "--workspace", str(root), "--html", str(page)]) == 0
     assert capsys.readouterr().out.startswith("Passed")
+    assert "Only the command's exit status was seen" in repr(nbsolve.check("true", workspace=root))
     assert page.read_text().count('Plotly.newPlot("plot-') == 1
 
 

@@ -104,6 +104,7 @@ class Record:
     max_output: int | None = None
     thinking: int = 0  # tokens to allow for reasoning, on top of each reply
     api_key_env: str = ""  # the variable that holds its key
+    seed: int = 0  # the embedded model draws the same samples for the same seed
 
     @property
     def priced(self) -> bool:

@@ -60,7 +60,9 @@ def remarks(state: State) -> list[str]:
 def cautions(state: State) -> list[str]:
     unconfined = state.plan.get("sandbox") == "none" and state.arguments.get("mode") != "read-only"
     unheeded = [] if state.status == "running" else state.unheeded
+    passed = [] if state.proposals else [check for check in state.checks if check["passed"]]
     return [
+        *dict.fromkeys(weakness for check in passed for weakness in check.get("weaknesses", ())),
         *remarks(state),
         *state.plan.get("notes", ()),
         *["No sandbox: trials run with all of your rights."] * unconfined,

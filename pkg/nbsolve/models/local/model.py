@@ -48,7 +48,8 @@ class LocalModel:
             raise ModelError(f"{self._name} has no native tool calls: set native_tools to false")
         install(self._source, self._folder, progress)  # a first download is not held to the deadline
         self._requests += 1
-        return watch(partial(self._generate, request, self._requests), progress, request.seconds)
+        seed = (self._overrides.get("seed", 0) << 32) + self._requests
+        return watch(partial(self._generate, request, seed), progress, request.seconds)
 
     def _generate(self, request: Request, seed: int, report: Progress) -> Response:
         from numpy.random import default_rng
