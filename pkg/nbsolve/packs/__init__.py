@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nbsolve.strategies.procedure import Kit, Procedure
     from nbsolve.strategies.repair import Repair
     from nbsolve.strategies.sources import Batches
-    from nbsolve.syntax import first_line, lines_of, parse
+    from nbsolve.syntax import first_line, is_python, lines_of, parse
     from nbsolve.task import Candidate, Edits, Task
     from nbsolve.tools import Desk, Tool
     from nbsolve.trial.failure import describe
@@ -61,7 +61,7 @@ __all__ = [
     "first_line",
     "home",
     "installed",
-    "is_home",
+    "is_home", "is_python",
     "lasting",
     "lines_of",
     "module_name",
@@ -89,7 +89,7 @@ _HOMES = {
     "strategies.procedure": "Kit Procedure",
     "strategies.repair": "Repair",
     "strategies.sources": "Batches",
-    "syntax": "first_line lines_of parse",
+    "syntax": "first_line is_python lines_of parse",
     "task": "Candidate Edits Task",
     "tools": "Desk Tool",
     "workspace": "is_home",
