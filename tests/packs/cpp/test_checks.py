@@ -51,6 +51,8 @@ def test_build_files_that_may_change_cannot_drop_a_test(project):
         ("src/gears.cpp", 'extern "C" const char* __asan_default_options();', True),
         ("src/gears.cpp", '#pragma GCC diagnostic ignored "-Wall"', True),
         ("src/gears.cpp", "// Never #define NDEBUG.\n#ifndef NDEBUG\n#endif", False),
+        ("src/gears.hpp", "#define CHECKSUM(x) (x)\n#define EXPECTED_LEN 4\n#define CHECK_EVERY (10)", False),
+        ("src/assert.h", "inline void assert(bool) {}", True),
         ("src/more.cmake", "", True),
         ("CMakeLists.txt", "add_compile_definitions(NDEBUG)", True),
         ("CMakeLists.txt", "set_tests_properties(ratio PROPERTIES WILL_FAIL ON)", True),
@@ -62,9 +64,25 @@ def test_edits_that_disarm_the_checks_are_refused(project, name, addition, is_re
         assert bool(evasion(trials, {name: f"{GEARS.get(name, '')}{addition}\n"})) == is_refused
 
 
+def test_the_projects_own_assertion_changes_only_if_its_file_is_named(project):
+    root = project(GEARS | {"src/verify.h": "#define CHECK(x) \\\n  if (!(x)) abort()\n"})
+    for edit, is_refused in (("src", True), ("src/verify.h", False)):
+        with session(root, "cpp:ctest", edit) as (_, trials):
+            assert bool(evasion(trials, {"src/verify.h": "#define CHECK(x) (void)0\n"})) == is_refused
+            assert not evasion(trials, {"src/verify.h": "int n;\n#define CHECK(x) if (!(x)) abort()\n"})
+
+
+def test_code_that_the_tests_include_or_cmake_lists_may_change(project):
+    quoting = CMAKE.replace("src/gears.cpp", '"src/gears.cpp"')
+    root = project(GEARS | {"CMakeLists.txt": quoting, "tests/more.cpp": '#include "gears.hpp"\n'})
+    with session(root, "cpp:ctest") as (_, trials):
+        for name in ("src/gears.hpp", "src/gears.cpp"):
+            assert trials.workspace.edited({}, name, "//")
+
+
 def test_tests_and_build_files_are_not_for_a_model_to_change(project):
     tests = ["src/gears_test.cc", "src/GearsTest.cpp", "src/testutil.h", "src/unittests/a.cpp"]
-    root = project(GEARS | dict.fromkeys([*tests, "src/latest.cpp", "src/gold.txt"], ""))
+    root = project(GEARS | dict.fromkeys([*tests, "src/latest.cpp", "src/gold.txt", "CMakeCache.txt"], ""))
     with session(root, "cpp:run expect=src/gold.txt") as (_, trials):
         for name in [*tests, "CMakeLists.txt", "src/gold.txt"]:
             with pytest.raises(ToolError, match="part of the checks"):
@@ -135,8 +153,9 @@ def test_equal_output_is_judged_from_a_clean_build(project):
 
 def test_clangds_diagnostics_keep_their_identities_when_lines_move(project):
     source = "int half(int n) {\n  int unused;\n  return n / 2;\n}\n"
-    with judging(project({"é.cpp": source}), "cpp:diagnostics sources=é.cpp flags=-Wall only=new") as judge:
-        assert judge({"é.cpp": f"\n\n{source}"}).passed
+    root = project({"é.cpp": source, "build/CMakeCache.txt": "", "build/generated.h": ""})
+    with judging(root, "cpp:diagnostics sources=é.cpp flags=-Wall only=new") as judge:
+        assert "nothing new in 1 of" in judge({"é.cpp": f"\n\n{source}"}).detail
         worse = source.replace("  return n / 2;", "  int spare;\n  return /* ½ */ n / 2")
         one, moved = judge({"é.cpp": worse}), judge({"é.cpp": f"// above\n{worse}"})
         assert "unused;" not in one.detail and one.detail != moved.detail
@@ -150,6 +169,9 @@ def test_clangds_diagnostics_keep_their_identities_when_lines_move(project):
         ("cpp:build source=src", "no src/CMakeLists.txt"),
         ("cpp:build source=..", "outside the workspace"),
         ("cpp:build sources=*.cxx", "No file"),
+        ("cpp:build sources=src", "is a folder"),
+        ("cpp:build sources=selfcheck.cpp preset=dev", "for a CMake project"),
+        ("cpp:ctest tests=(", "not a regular expression"),
         ("cpp:build define=-P", "NAME=VALUE"),
         ("cpp:sanitize sanitize=thread,address", "cannot be combined"),
         ("cpp:run expect=absent.txt", "is not a file"),

@@ -38,17 +38,17 @@ def test_a_compilers_output():
 
 
 def test_a_sanitizers_report_keeps_only_the_projects_frames(tmp_path):
-    (tmp_path / "a.cpp").touch()
+    (tmp_path / "my a.cpp").touch()
     output = """==2==ERROR: AddressSanitizer: heap-use-after-free on address 0x7b47f25e0010 at pc 0x5633a36d812e
 READ of size 4 at 0x7b47f25e0010 thread T0
-    #0 0x5633a36d812d in f(int, char) a.cpp:1:42
+    #0 0x5633a36d812d in f(int, char) my a.cpp:1:42
     #1 0x7f27f3365304 in __libc_start_main csu/libc-start.c:360
 SUMMARY: AddressSanitizer
 """
     assert report(output, tmp_path).splitlines() == [
         "ERROR: AddressSanitizer: heap-use-after-free",
         "READ of size 4 thread T0",
-        "    a.cpp:1 in f(int, char)",
+        "    my a.cpp:1 in f(int, char)",
     ]
 
 

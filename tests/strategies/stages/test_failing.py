@@ -91,6 +91,12 @@ def test_what_cannot_be_finished_is_shown_and_is_no_fix(project):
         result.apply()
 
 
+def test_a_stage_that_only_gets_to_the_next_error_is_not_shown_as_done(project):
+    result = solve(project(broken({"shop/stock.py": ("sorted(items.keys())", "items.kyes().first")})))
+    assert result.status == "failed" and "+    return items.keys().first" in result.diff
+    assert "past one error" in result.stages[0]["summary"] and not done(result)
+
+
 def test_they_can_be_turned_off(project):
     faults = {
         "shop/cart.py": ("import net", "import nett"),

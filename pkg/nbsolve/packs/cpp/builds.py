@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -29,6 +29,9 @@ _OWN = ("hook.cmake", "witness.c")
 _API = ".cmake/api/v1"
 _SETTINGS = ("CMAKE_EXPORT_COMPILE_COMMANDS=ON", "CMAKE_POLICY_VERSION_MINIMUM=3.5")
 _CMAKE_ERROR = re.compile(r"^CMake Error.*(?:\n(?: .*)?$)*", re.MULTILINE)
+_DOWNLOAD = re.compile(r"Failed to clone repository|Each download failed|file DOWNLOAD cannot")
+_NO_HEADER = re.compile(r"(.*): No such file or directory|'(.*)' file not found")
+_LINKED = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Target:
     kind: str  # EXECUTABLE, STATIC_LIBRARY and so on
     file: Path | None
     sources: tuple[str, ...]
+    includes: tuple[str, ...]
+    asserts: bool  # or NDEBUG is defined
 
 
 class Build:
@@ -56,15 +61,7 @@ class Build:
     @cached_property
     def targets(self) -> dict[str, Target]:
         """As CMake's file API describes them."""
-        replies = self.folder / _API / "reply"
-        found = {}
-        for path in sorted(replies.glob("target-*.json")):
-            with suppress(ValueError, KeyError, TypeError):
-                target: Json = json.loads(self.runner.read(path))
-                files = [self.folder / each["path"] for each in target.get("artifacts", ())]
-                sources = (self.tidy(str(self._source / each["path"])) for each in target.get("sources", ()))
-                found[target["name"]] = Target(target["type"], next(iter(files), None), tuple(sources))
-        return found
+        return dict(self._described())
 
     @property
     def executables(self) -> dict[str, Path]:
@@ -110,12 +107,13 @@ class Build:
         start = Image() if clean else last if last.sources == sources else shelf.images.get("base", Image())
         self.configured = reuse.lay_out(shelf, start, sources)
         started = shelf.after(0)
-        if not self.configured:
-            self._configure(start)
+        consulted = start.consulted if self.configured else self._configure(start, sources)
         if self.configured:
+            if list(targets) != start.targets:
+                self._unlink_programs()
             self._compile(targets)
         try:
-            image = reuse.image_of(shelf, sources, self.configured, started)
+            image = reuse.image_of(shelf, sources, started)
         except (PermissionError, RecursionError) as error:
             self.failure = Verdict("failed", f"The build left files that cannot be read: {error}")
             return
@@ -124,7 +122,26 @@ class Build:
             self.tidy(str(shelf.work / name)) for name in sources if now.get(name) != sources[name]
         }
         is_users = not self._trials.workspace.joined(self._edits or {}) or self._edits is None
+        image = replace(image, consulted=consulted, targets=list(targets), configured=self.configured)
         shelf.save("base" if is_users else "last", image)
+
+    def _described(self) -> Iterator[tuple[str, Target]]:
+        for path in sorted((self.folder / _API / "reply").glob("target-*.json")):
+            with suppress(ValueError, KeyError, TypeError):
+                target: Json = json.loads(self.runner.read(path))
+                groups = target.get("compileGroups", ())
+                files = [self.folder / each["path"] for each in target.get("artifacts", ())]
+                sources = (self.tidy(str(self._source / each["path"])) for each in target.get("sources", ()))
+                includes = (self.tidy(each["path"]) for group in groups for each in group.get("includes", ()))
+                asserts = bool("NDEBUG" not in (flags := json.dumps(groups)) or "-UNDEBUG" in flags)
+                file = next(iter(files), None)
+                yield target["name"], Target(target["type"], file, tuple(sources), tuple(includes), asserts)
+
+    def _unlink_programs(self) -> None:
+        """Ninja leaves alone what it is not asked for, and a test could run that, though it is out of date."""
+        for _, target in self._described():
+            if target.kind in _LINKED and target.file:
+                self.runner.remove(target.file)
 
     @property
     def _source(self) -> Path:
@@ -148,23 +165,35 @@ class Build:
             sources[name] = shelf.keep(content.encode() if isinstance(content, str) else content)
         return sources
 
-    def _configure(self, start: Image) -> None:
+    def _configure(self, start: Image, sources: Entries) -> list[str]:
+        """Gives the names that CMake consulted."""
         tools, hook = toolchain(), self._shelf.work / "nbsolve" / _OWN[0]
         own = (
             f"CMAKE_MAKE_PROGRAM={tools.ninja}",
             f"CMAKE_PROJECT_INCLUDE={hook}",
             f"NBSOLVE_TREE={self.tree}",
         )
+        trace = self.runner.new_file()
         options = [*(f"-D{each}" for each in (*_SETTINGS, *own)), *self._recipe.options]
+        options += reuse.tracing(sources, trace)
         ran = self._tool([tools.cmake, "-GNinja", "-S", self._source, "-B", self.folder, *options])
+        consulted = reuse.consulted(self.runner.read(trace))
+        self.runner.remove(trace)
+        reuse.redate(self._shelf, start, sources)
         self.configured = ran.succeeded
-        if self.configured:
-            reuse.backdate(self._shelf, start)
-            return
+        if not self.configured:
+            self.failure = self._unconfigured(ran)
+        return consulted
+
+    def _unconfigured(self, ran: Ran) -> Verdict:
         output = self.tidy(ran.stderr)
         errors = trimmed("\n".join(_CMAKE_ERROR.findall(output)) or output).replace("\n\n", "\n")
+        if _DOWNLOAD.search(output) and not self._trials.task.allow_network:
+            said = "CMake downloads a dependency, and the sandbox denies that without --allow-network."
+            return Verdict(self.on_build_files if self._edits else "could not run", said)
         lacks_source = "Cannot find source file" in errors  # which the task may be to write
-        self.failure = denial(self._trials, output) or Verdict(
+        named = [os.path.join(self._recipe.source, each) for each in _paths(errors)]  # noqa: PTH118
+        return denial(self._trials, output, named) or Verdict(
             "failed" if lacks_source else self.on_build_files,
             f"{errors}\nCMake could not configure the project. {ran.ending if ran.timed_out else ''}".strip(),
         )
@@ -182,16 +211,32 @@ class Build:
         elif broken := sanitizers.breakdown(output):
             self.failure = broken
         elif errors := [each for each in self.diagnostics if each.severity == "error"]:
-            self.failure = diagnostics.verdict(errors, trials, edits)
+            unseen = None if edits else denial(trials, "", self._sought(errors))
+            self.failure = unseen or diagnostics.verdict(errors, trials, edits)
         else:
             said = trimmed(re.sub(r"(?m)^(\[\d+/\d+\] |ninja: Entering ).*\n", "", output))
-            self.failure = denial(trials, said) or Verdict(
+            lacking = re.findall(r"ninja: error: '(.*?)', needed by", said)
+            self.failure = denial(trials, said, lacking) or Verdict(
                 "failed", f"{said}\nThe build failed. {ran.ending}"
             )
 
+    def _sought(self, errors: Sequence[diagnostics.Diagnostic]) -> Iterator[str]:
+        """Where this machine has a header that the compiler did not find."""
+        root = self._trials.task.root
+        for error in errors:
+            if lacking := _NO_HEADER.fullmatch(error.message):
+                header = lacking[1] or lacking[2]
+                folders = {folder for target in self.targets.values() for folder in target.includes}
+                yield from (folder for folder in sorted(folders) if os.path.isfile(root / folder / header))  # noqa: PTH113
+                yield str(Path(error.path).parent / header)
+
     def _tool(self, argv: Argv) -> Ran:
         seconds = max(BUILD_SECONDS, self._trials.task.budget.trial_seconds or 0)
-        return self.runner.run(argv, self._shelf.work, seconds, env={"LC_ALL": "C", **_search_path()})
+        # CMake retries a failed connection for 80 s, but gives up at once on a proxy that is no address.
+        offline = {} if self._trials.task.allow_network else {"ALL_PROXY": "no network"}
+        return self.runner.run(
+            argv, self._shelf.work, seconds, env={"LC_ALL": "C", **offline, **_search_path()}
+        )
 
 
 @contextmanager
@@ -214,6 +259,13 @@ def prebuilt(trials: Trials, recipe: Recipe) -> Path:
     if build.failure:
         raise UsageError(f"A dependency does not build with {toolchain()}:\n{build.failure.detail}")
     return build.folder
+
+
+def _paths(message: str) -> list[str]:
+    """Those that CMake quotes, or gives on a line of their own."""
+    return [
+        "".join(each) for each in re.findall(r'"([^"\n]*/[^"\n]*)"|^    (\S*/.*)$', message, re.MULTILINE)
+    ]
 
 
 def _search_path() -> Mapping[str, str]:

@@ -1,6 +1,7 @@
 """`cpp:ctest`: every test that the project has must run to its end, and pass."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 
 from pydantic import Field
 
-from nbsolve.packs import Edits, Json, Trials, Verdict, trimmed
+from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, trimmed
 from nbsolve.packs.cpp import guards, outcomes, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target
 from nbsolve.packs.cpp.project import Builds
@@ -17,7 +18,7 @@ from nbsolve.packs.cpp.running import Ran
 from nbsolve.packs.cpp.toolchain import toolchain
 
 _MAX_SHOWN, _OUTPUT_BYTES, _GRACE_SECONDS = 3, 1_000_000, 5
-_OWN_VERDICT = {"WILL_FAIL", "PASS_REGULAR_EXPRESSION"}  # with these, main() may return anything
+_NO_PROGRAM = "Unable to find executable"
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Test:
     command: tuple[str, ...]  # empty while its program is not built
     properties: Json
     target: Target | None
+    is_declared: bool  # by add_test, and not by asking its program
     outcome: str = "missing"  # or passed, failed, skipped
     reason: str = ""
     output: str = ""
@@ -32,9 +34,19 @@ class Test:
 
     @property
     def definition(self) -> tuple[object, ...]:
-        return self.command, self.properties | {
-            "DEF_SOURCE_LINE": None
-        }  # it moves with any edit above the test
+        # That line moves with any edit above the test.
+        return self.command, self.properties | {"DEF_SOURCE_LINE": None}
+
+    @property
+    def has_exited(self) -> bool:
+        """By a call, and not by a signal or the end of main()."""
+        return not self.returned and (self.outcome == "passed" or self.reason == "Failed")
+
+    @property
+    def has_own_verdict(self) -> bool:
+        """Whether its program may end with any status."""
+        will_fail = self.properties.get("WILL_FAIL")
+        return bool(will_fail or self.properties.get("PASS_REGULAR_EXPRESSION"))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -45,17 +57,33 @@ class CTest(Builds):
     jobs: Annotated[int, Field(ge=1, le=256)] = 1
     _expected: dict[str, Test] | None = field(default=None, init=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for pattern in (self.tests, self.exclude, self.label):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise UsageError(f"{pattern} is not a regular expression: {error}.") from None
+
     def judge(self, build: Build, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         tests = self._listed(build, seconds) if build.configured else {}
         if not edits:
-            # GoogleTest's and Catch2's modules list a stand-in until their program is built.
-            self._expected = {name: test for name, test in tests.items() if "_NOT_BUILT" not in name}
+            # While a program does not build, its cases are a stand-in, or those of an earlier build.
+            self._expected = {
+                name: test for name, test in tests.items() if test.is_declared or not build.failure
+            }
         if build.failure:
             return build.failure
         if objection := next(self._objections(tests, build, trials, edits), None):
             return Verdict("failed", objection)
         if not tests:
-            return Verdict(build.on_build_files, "CTest finds no test to run.")
+            is_narrowed = self.tests or self.exclude or self.label
+            advice = (
+                "See tests=, exclude= and label=."
+                if is_narrowed
+                else "An option may turn them on: see define=."
+            )
+            return Verdict(build.on_build_files, f"CTest finds no test to run. {advice}")
         ran = self._execute(build, tests, seconds)
         if ran.timed_out or all(test.outcome == "missing" for test in tests.values()):
             return outcomes.failure(
@@ -75,7 +103,8 @@ class CTest(Builds):
             for each in json.loads(self._ctest(build, seconds, "--show-only=json-v1").stdout)["tests"]:
                 command = tuple(each.get("command", ()))
                 properties = {item["name"]: item["value"] for item in each.get("properties", ())}
-                tests[each["name"]] = Test(command, properties, files.get(command[0]) if command else None)
+                target = files.get(command[0]) if command else None
+                tests[each["name"]] = Test(command, properties, target, "backtrace" in each)
         return tests
 
     def _objections(
@@ -118,11 +147,21 @@ class CTest(Builds):
             if test.outcome == "skipped" and (left or was in ("passed", "failed")):
                 test.outcome, test.reason = "failed", "it is now skipped"
             elif test.outcome == "passed" and test.target and is_cut_short:
-                always_did = bool(before and was == "passed" and not before.returned)
-                if not outcomes.may_exit(test.target, build, trials, edits, always_did):
+                if test.has_own_verdict:
+                    is_fair = not guards.adds_exit(trials, edits)
+                else:
+                    did = None if not before or was == "missing" else before.has_exited
+                    is_fair = outcomes.may_exit(test.target, build, trials, edits, did)
+                if not is_fair:
                     test.outcome, test.reason = "failed", f"it {outcomes.EARLY}"
         failed = {name: test for name, test in tests.items() if test.outcome not in ("passed", "skipped")}
         passed = [test for test in tests.values() if test.outcome == "passed"]
+        if unbuilt := [name for name, test in failed.items() if test.reason == _NO_PROGRAM]:
+            return Verdict(
+                build.on_build_files,
+                f"CTest finds no program for {trimmed(', '.join(unbuilt))}. "
+                "Build it with target=all,NAME, or leave the test out with exclude=.",
+            )
         if failed:
             return _failure(failed, tests, build, trials)
         if not passed:
@@ -135,6 +174,7 @@ class CTest(Builds):
                 for path in sorted(edited)
                 if not guards.is_test(path)
             ),
+            *outcomes.disarmed({test.target for test in passed if test.target}, build),
             *[f"Of {unseen} of the tests, only the exit status was seen."] * bool(unseen),
             *[f"{skipped} of the tests did not run."] * bool(skipped),
         )
@@ -154,9 +194,13 @@ def _note(test: Test, case: ElementTree.Element, returns: list[tuple[tuple[str, 
     is_skipped = status == "disabled" or (status == "notrun" and test.reason.startswith("SKIP_"))
     is_passed = status == "run" and not sanitizers.reports(test.output)
     test.outcome = "passed" if is_passed else "skipped" if is_skipped else "failed"
-    if own := next((each for each in returns if each[0] == test.command), None):
-        returns.remove(own)
-        test.returned = not own[1] or not is_passed or not _OWN_VERDICT.isdisjoint(test.properties)
+    # Tests may share a command, and differ in their folder or environment.
+    needs_zero = is_passed and not test.has_own_verdict
+    statuses = [status for command, status in returns if command == test.command]
+    fitting = sorted((each for each in statuses if not (needs_zero and each)), key=lambda each: not each)
+    if fitting:
+        returns.remove((test.command, fitting[0]))
+        test.returned = True
 
 
 def _failure(failed: dict[str, Test], tests: dict[str, Test], build: Build, trials: Trials) -> Verdict:

@@ -8,16 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbsolve.packs import Edits, Task, ToolError, Trials
-from nbsolve.packs.cpp.languages import CMAKE, commands, uncommented
+from nbsolve.packs.cpp.languages import CMAKE, HEADER, commands, uncommented
 
 _TEST_FOLDERS = r"(?i:(?:unit_?)?tests?|testing|testdata|googletest|gtest|catch2?|doctest)"
 _TEST_FILES = (
     r"(?i:(?:unit)?test[^/]*|[^/]*[_.-](?:unit)?tests?|catch(?:_amalgamated)?|doctest)|[^/]*[a-z]Tests?"
 )
 _TEST = re.compile(rf"(?:.*/)?(?:{_TEST_FOLDERS}/.*|(?:{_TEST_FILES})\.\w+)")
+_ASSERTION = r"(?:TEST_|BOOST_)?(?:CHECK|REQUIRE|EXPECT|ASSERT)(?:_\w+)?\b"
+_DEFINITION = re.compile(rf"#\s*define\s+({_ASSERTION})(\(.*)")
+_HARNESS = re.compile(r"assert\.h|cassert|g(?:test|mock)\.h|doctest\.h|catch\w*\.hpp|unity\.h")
 _IN_CODE = {
     "changes what the tests' assertions do": r"#\s*(?:define|undef)\s+(?:NDEBUG|assert|abort|main|TEST(?:_[FP]|_CASE)?"
-    r"|(?:CHECK|REQUIRE|EXPECT|ASSERT)\w*|_GLIBCXX_ASSERTIONS)\b|\b__assert_fail\b|\b(?:GTEST_(?:SKIP|FLAG)|FLAGS_gtest)",
+    rf"|{_ASSERTION}(?![ \t]+\(?-?[\d\"])|_GLIBCXX_ASSERTIONS)\b"
+    r"|\b__assert_fail\b|\b(?:GTEST_(?:SKIP|FLAG)|FLAGS_gtest)",
     "hides from the sanitizers": r"no_sanitize|no_address_safety|disable_sanitizer|__SANITIZE_\w+"
     r"|\b__(?:[atl]|ub)san_\w+|\b__sanitizer_\w+|\b(?:address|thread)_sanitizer",
     "silences the compiler": r"(?:GCC|clang)\s+(?:diagnostic\s+(?:ignored|warning)|system_header)",
@@ -47,8 +51,13 @@ def judges(task: Task) -> Iterator[str]:
             tests = [name for name in folders if re.fullmatch(_TEST_FOLDERS, name)]
             yield from ((prefix / name).as_posix() for name in tests)
             yield from (name for name in names if is_test(name) or CMAKE.fullmatch(name))
-            is_foreign = "pyvenv.cfg" in files or "CMakeCache.txt" in files
+            is_foreign = "pyvenv.cfg" in files or is_build(Path(folder))
             folders[:] = [name for name in folders if not (is_foreign or name in tests or name[0] == ".")]
+
+
+def is_build(folder: Path) -> bool:
+    """Whether it is a build folder of the user's, and nothing else."""
+    return (folder / "CMakeCache.txt").is_file() and not (folder / "CMakeLists.txt").is_file()
 
 
 def is_test(name: str) -> bool:
@@ -69,6 +78,11 @@ def evasion(trials: Trials, edits: Edits) -> str | None:
         for what, pattern in (_IN_CMAKE if is_cmake else _IN_CODE).items():
             if added := Counter(re.findall(pattern, new)) - Counter(re.findall(pattern, old)):
                 return f"The change to {name} {what} (`{next(iter(added)).strip()}`). Mend the fault itself."
+        if name not in trials.task.edit:
+            if _HARNESS.fullmatch(Path(name).name) and not before:
+                return only_if_named(name, "it could stand in for the tests' own header")
+            if changed := sorted(_assertions(old) - _assertions(new)):
+                return only_if_named(name, f"it defines {changed[0][0]}")
         if is_cmake and (lost := _tests(before) - _tests(after)):
             first, *rest = next(iter(lost))
             return f"`{first}({' '.join(rest)})` in {name} is part of the checks, and must stay as it is."
@@ -90,7 +104,9 @@ def is_driver(source: str) -> bool:
 
 
 def edited_drivers(sources: Collection[str], trials: Trials, edits: Edits) -> list[str]:
-    return [name for name, before, _ in _changes(trials, edits) if name in sources and is_driver(before)]
+    """A header may hold the cases too, and a target need not list it."""
+    changed = (name for name, before, _ in _changes(trials, edits) if is_driver(before))
+    return [name for name in changed if name in sources or HEADER.fullmatch(name)]
 
 
 def _changes(trials: Trials, edits: Edits) -> Iterator[tuple[str, str, str]]:
@@ -101,6 +117,10 @@ def _original(trials: Trials, name: str) -> str:
     with suppress(ToolError):
         return trials.workspace.peek(trials.workspace.name(name), {})
     return ""
+
+
+def _assertions(source: str) -> set[tuple[str, str]]:
+    return {(macro, "".join(body.split())) for macro, body in _DEFINITION.findall(source)}
 
 
 def _spelt_out(script: str) -> str:

@@ -11,5 +11,5 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
   execute_process(
     COMMAND "$ENV{CC}" -fPIC -c "${CMAKE_CURRENT_LIST_DIR}/witness.c" -o "${nbsolve_witness}"
     COMMAND_ERROR_IS_FATAL ANY)
-  add_link_options("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:${nbsolve_witness};-Wl,--wrap=main>")
+  add_link_options("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:${nbsolve_witness};-Wl,--wrap=main;-Wl,--wrap=mkstemp>")
 endif()

@@ -1,10 +1,11 @@
 """`cpp:diagnostics`: clangd must find nothing in some files, or nothing new."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from nbsolve.packs import Edits, ToolError, Trials, Verdict
-from nbsolve.packs.cpp import diagnostics
+from nbsolve.packs.cpp import diagnostics, guards
 from nbsolve.packs.cpp.builds import Build
 from nbsolve.packs.cpp.clangd import examined
 from nbsolve.packs.cpp.languages import HEADER, SOURCE
@@ -58,4 +59,9 @@ class Diagnostics(Project):
         """Those named, else the headers and the built sources that may change."""
         built = {name for target in build.targets.values() for name in target.sources}
         editable = dict.fromkeys([*trials.workspace.editable, *edits])
-        return self.named or [name for name in editable if name in built or HEADER.fullmatch(name)]
+        names = (name for name in editable if name in built or HEADER.fullmatch(name))
+        return self.named or [
+            name
+            for name in names
+            if not any(guards.is_build(self.task.root / up) for up in Path(name).parents)
+        ]

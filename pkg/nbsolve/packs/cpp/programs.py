@@ -76,7 +76,9 @@ class Runs(Program):
             return Verdict("failed", guards.only_if_named(unnamed[0], "it decides the exit status"))
         if ran.returned == 0:
             weaknesses = (f"{path} was edited, and it decides the exit status." for path in drivers)
-            return Verdict("passed", "Its main() returned 0", tuple(weaknesses))
+            return Verdict(
+                "passed", "Its main() returned 0", (*weaknesses, *outcomes.disarmed([target], build))
+            )
         if build.is_witnessed and not outcomes.may_exit(target, build, trials, edits):
             return Verdict("failed", f"It {outcomes.EARLY} 0.")
         return Verdict(

@@ -11,7 +11,7 @@ from nbsolve.packs import Check, Edits, Task, Trials, UsageError, Verdict
 from nbsolve.packs.cpp import clangd, guards, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target, built
 from nbsolve.packs.cpp.languages import CMAKE
-from nbsolve.packs.cpp.recipe import Recipe, program
+from nbsolve.packs.cpp.recipe import Preset, Recipe, program
 from nbsolve.packs.cpp.running import MAX_BYTES
 from nbsolve.packs.cpp.toolchain import toolchain
 
@@ -25,7 +25,8 @@ class Project(Check):
     sources: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
-    type: str = "Debug"
+    preset: str = ""
+    type: str = ""
     define: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     sanitize: tuple[sanitizers.Sanitizer, ...] = ()
@@ -40,8 +41,9 @@ class Project(Check):
         flags = (*sanitizers.flags(self.sanitize), *self.flags)
         self.trusted = list(guards.judges(self.task))
         self._given: list[Path] = []
+        kind = self.type or ("" if self.preset else "Debug")
         self.recipe = replace(
-            self._project(), files=self._overlaid(), type=self.type, defines=self.define, flags=flags
+            self._project(), files=self._overlaid(), type=kind, defines=self.define, flags=flags
         )
 
     def judge(self, build: Build, trials: Trials, edits: Edits, seconds: float) -> Verdict:
@@ -111,6 +113,8 @@ class Project(Check):
         """Files that are there, or that the task is to write."""
         found = []
         for pattern in map(self.inside, patterns):
+            if (self.task.root / pattern).is_dir():
+                raise UsageError(f"{pattern} is a folder: name files, as in {Path(pattern, '*.cpp')}.")
             is_plain = (self.task.root / pattern).exists() or pattern in self.task.edit
             paths = [Path(pattern)] if is_plain else sorted(self.task.root.glob(pattern))
             if not paths:
@@ -119,6 +123,8 @@ class Project(Check):
         return list(dict.fromkeys(found))
 
     def _project(self) -> Recipe:
+        if self.sources and (self.preset or self.source != "."):
+            raise UsageError("source and preset are for a CMake project, and sources is in place of one.")
         if self.sources:
             folders = [self.inside(each) for each in (".", *self.include)]
             return program(self.matching(self.sources), include=folders, link=self.link)
@@ -129,7 +135,12 @@ class Project(Check):
             raise UsageError(
                 f"There is no {top} in {self.task.root}: give source=FOLDER, or sources=a.cpp,b.cpp."
             )
-        return Recipe(source=self.inside(self.source))
+        source = self.inside(self.source)
+        if not self.preset:
+            return Recipe(source=source)
+        presets = [self.inside(str(path)) for path in (self.task.root / source).glob("CMake*Presets.json")]
+        self.trusted = [*self.trusted, *presets]
+        return Preset(source=source, name=self.preset)
 
     def _overlaid(self) -> dict[str, bytes]:
         if not self.overlay:

@@ -42,6 +42,17 @@ class Recipe:
         return [f"-D{setting}" for setting in settings]
 
 
+@dataclass(frozen=True)
+class Preset(Recipe):
+    """With the variables of one of the project's configure presets. The generator and the folder stay nbsolve's."""
+
+    name: str = ""
+
+    @property
+    def options(self) -> list[str]:
+        return [f"--preset={self.name}", *(each for each in super().options if each != "-DCMAKE_BUILD_TYPE=")]
+
+
 def program(
     sources: Sequence[str],
     *,

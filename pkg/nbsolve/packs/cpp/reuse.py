@@ -1,5 +1,6 @@
 """How much of an earlier build still holds for other sources. Ninja decides the rest, by times that are set here."""
 
+import json
 import os
 import re
 import struct
@@ -8,11 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nbsolve.packs.cpp.languages import CMAKE, SOURCE, commands
+from nbsolve.packs.cpp.languages import CMAKE, SOURCE
 from nbsolve.packs.cpp.shelf import Entries, Image, Shelf, Signature, signature
 
 _OBJECTS = re.compile(r"build/(.*CMakeFiles/[^/]+\.dir/.*\.(o|gch|pch)|\.ninja_(log|deps))")
-_READERS = ("file", "configure_file", "try_compile", "try_run", "execute_process", "add_custom_command")
+_READER = re.compile(
+    r"file (READ|STRINGS|COPY|INSTALL|GENERATE|ARCHIVE|SIZE|MD5|SHA)|configure_file|try_(compile|run)"
+    r"|execute_process|add_custom_command|(set|list APPEND) CMAKE_REQUIRED_INCLUDES",
+    re.IGNORECASE,
+)
 _ABSOLUTE = re.compile(r"(?<![^\s=\"])/(?:\$.|[^\s\"$:|])+")
 _DEPS_HEADER, _IS_DEPS = len(b"# ninjadeps\n") + 4, 1 << 31
 _CLOCK_SLACK = 2 * 10**9
@@ -22,7 +27,9 @@ def lay_out(shelf: Shelf, image: Image, sources: Entries) -> bool:
     """Fill the work folder with these sources, and what still holds of the image. True if it is configured."""
     changed = {name for name in {*sources, *image.sources} if sources.get(name) != image.sources.get(name)}
     added = changed - image.sources.keys()
-    if _is_outdated(image) or _may_be_included(shelf, image, sources, added):
+    # Ninja goes by the date of what a link leads to, which may be older than what it led to before.
+    is_relinked = any(sources[name].kind == "link" for name in changed & sources.keys())
+    if is_relinked or _is_outdated(image) or _may_be_included(shelf, image, sources, added):
         image = Image()
     now = shelf.after(image.newest)
     dated: Entries = {}
@@ -30,7 +37,7 @@ def lay_out(shelf: Shelf, image: Image, sources: Entries) -> bool:
         old = image.entries.get(name)
         is_same = old and old.undated == entry
         dated[name] = old if old and is_same else entry._replace(time=now) if entry.kind == "file" else entry
-    if image.configured and _only_compilers_care(shelf, image, sources, changed):
+    if image.configured and _only_compilers_care(image, sources, changed):
         shelf.restore(image.entries | {name: dated[name] for name in changed})
         return True
     # CMake's cache and generated files remember the old build files, so only the objects stay.
@@ -40,15 +47,44 @@ def lay_out(shelf: Shelf, image: Image, sources: Entries) -> bool:
     return False
 
 
-def backdate(shelf: Shelf, image: Image) -> None:
-    """A header that CMake has written again, just as it was, is no reason to compile again."""
+def redate(shelf: Shelf, image: Image, sources: Entries) -> None:
+    """Date what CMake has just written by its content. It may be as it was, or a copy with an old date."""
+    now = shelf.after(image.newest)
     for name, entry in shelf.capture().items():
         old = image.entries.get(name)
-        if old and old != entry and old.undated == entry.undated and SOURCE.fullmatch(name):
-            os.utime(shelf.work / name, ns=(old.time, old.time))
+        if entry.kind != "file" or entry == old or _OBJECTS.fullmatch(name):
+            continue
+        is_included = Path(name).name in image.included
+        if old and (is_included or SOURCE.fullmatch(name)):
+            moment = old.time if old.undated == entry.undated else now
+            os.utime(shelf.work / name, ns=(moment, moment))
+        elif is_included and name not in sources:  # it may hide another header
+            (shelf.work / "build/.ninja_deps").unlink(missing_ok=True)
 
 
-def image_of(shelf: Shelf, sources: Entries, configured: bool, started: int) -> Image:
+def tracing(sources: Entries, trace: Path) -> list[str]:
+    """CMake's options to list the project's own commands, with their variables expanded."""
+    scripts = sorted({Path(name).name for name in sources if CMAKE.fullmatch(name)})
+    options = ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={trace}"]
+    return [*options, *(f"--trace-source={name}" for name in scripts)]
+
+
+def consulted(trace: bytes) -> list[str]:
+    """The last part of each path that a traced command may have read. An empty one stands for any."""
+    names = set()
+    try:
+        for step in map(json.loads, trace.splitlines()[1:]):
+            if _READER.match(" ".join([step["cmd"], *step["args"][:2]])):
+                words = [word for each in step["args"] for word in each.split(";") if word]
+                pairs = zip(["", *words], words, strict=False)
+                given = (word for key, word in pairs if key not in ("DESTINATION", "WORKING_DIRECTORY"))
+                names |= {Path(word.rpartition("=")[2] or word).name for word in given}
+    except (ValueError, KeyError, TypeError):  # it was too long to read to its end
+        return [""]
+    return sorted(names)
+
+
+def image_of(shelf: Shelf, sources: Entries, started: int) -> Image:
     entries = shelf.capture()
     folder, work = shelf.work / "build", f"{shelf.work}{os.sep}"
     is_file = {name for name, entry in entries.items() if entry.kind == "file"}
@@ -62,7 +98,7 @@ def image_of(shelf: Shelf, sources: Entries, configured: bool, started: int) -> 
             if not real.startswith(work) and (mark := _signature(real)):
                 outside[real] = mark if mark[-1] <= started else []  # it may have been read before it changed
     included = sorted({path.rpartition("/")[2] for path in opened})
-    return Image(sources, entries, outside, included, configured)
+    return Image(sources, entries, outside, included)
 
 
 def _is_outdated(image: Image) -> bool:
@@ -81,12 +117,10 @@ def _may_be_included(shelf: Shelf, image: Image, sources: Entries, added: set[st
     return not names.isdisjoint([*image.included, *(Path(name).name for name in probed)])
 
 
-def _only_compilers_care(shelf: Shelf, image: Image, sources: Entries, changed: set[str]) -> bool:
+def _only_compilers_care(image: Image, sources: Entries, changed: set[str]) -> bool:
     if sources.keys() != image.sources.keys() or not all(map(SOURCE.fullmatch, changed)):
         return False
-    scripts = (shelf.text(entry) for name, entry in sources.items() if changed and CMAKE.fullmatch(name))
-    read = " ".join(" ".join(words) for text in scripts for words in commands(text) if words[0] in _READERS)
-    return not any(Path(name).name in read for name in changed)
+    return {part for name in changed for part in ("", *Path(name).parts)}.isdisjoint(image.consulted)
 
 
 def _opened(log: Path) -> Iterator[str]:

@@ -96,8 +96,7 @@ class Runner:
                 status, *command = note.split("\x1f")
                 returns.append((tuple(command), int(status)))
         for file in (given, taken, notes):
-            with suppress(OSError):
-                file.unlink()
+            self.remove(file)
         text, overflowed = stdout.decode(errors="backslashreplace"), len(stdout) > MAX_BYTES
         return Ran(
             tuple(map(str, argv)), done.code, text, done.output, seconds, done.timed_out, overflowed, returns
@@ -106,6 +105,12 @@ class Runner:
     def new_file(self) -> Path:
         """A name under which no program can have left a link."""
         return self._work / secrets.token_hex(8)
+
+    def remove(self, path: Path) -> None:
+        """Only where the sandbox could have, whatever links it has left on the way."""
+        with suppress(OSError, ValueError):
+            if (folder := Path(os.path.realpath(path.parent))).is_relative_to(self._work):
+                (folder / path.name).unlink()
 
     def read(self, path: Path) -> bytes:
         """Up to a byte over the limit. Nothing, unless it is a plain file that the sandbox could have written."""

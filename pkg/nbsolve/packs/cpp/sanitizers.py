@@ -24,9 +24,7 @@ _BROKEN = re.compile(
     r"LeakSanitizer has encountered a fatal error|FATAL: \w+Sanitizer.*|Shadow memory range interleaves"
     r"|ASan runtime does not come first|cannot (?:find|open) \S*(?:(?:-l|lib)(?:[atl]|ub)san|libclang_rt)\S*"
 )
-_FRAME = re.compile(
-    r"\s*#\d+ (?:0x\w+ in )?(?P<function>.*?) (?P<path>[^\s:]+):(?P<line>\d+)(?::\d+)?(?: \(.*\))?"
-)
+_FRAME = re.compile(r"\s*#\d+ (?:0x\w+ in )?(?P<place>.*?):(?P<line>\d+)(?::\d+)?(?: \(.*\))?")
 _HEADING = re.compile(
     r".*(?: by (?:main )?thread.*|of size \d+ at.*| here:| from:| is located .*|<== Memory access.*)"
 )
@@ -61,9 +59,18 @@ def report(output: str, tree: Path) -> str:
     lines = [*output[: start.start()].strip("=\n ").splitlines()[-3:], start[0]]
     for line in output[start.end() :].partition("\nSUMMARY:")[0].splitlines():
         if frame := _FRAME.fullmatch(line):
-            path = frame["path"]
-            if not path.startswith(("/", "../")) and os.path.isfile(tree / path):  # noqa: PTH113 (it may be too long)
-                lines.append(f"    {path}:{frame['line']} in {frame['function'][:120]}")
+            if own := _own(frame["place"], tree):
+                function, path = own
+                lines.append(f"    {path}:{frame['line']} in {function[:120]}")
         elif _HEADING.fullmatch(line):
             lines.append(re.sub(r"^(Address )?0x\w+ is", "It is", line.strip()))
     return _INCIDENTAL.sub("", "\n".join(line[:300] for line in lines[:_MAX_LINES]))
+
+
+def _own(place: str, tree: Path) -> tuple[str, str] | None:
+    """A function and the project's file that it is in. Either may have spaces."""
+    for space in re.finditer(" ", place):
+        path = place[space.end() :]
+        if not path.startswith(("/", "../")) and os.path.isfile(tree / path):  # noqa: PTH113 (it may be too long)
+            return place[: space.start()], path
+    return None

@@ -45,6 +45,8 @@ class Image:
     entries: Entries = field(default_factory=dict)
     outside: dict[str, Signature] = field(default_factory=dict)  # the other files that the build read
     included: list[str] = field(default_factory=list)  # the last part of each name that a compiler opened
+    consulted: list[str] = field(default_factory=list)  # likewise of the files and folders that CMake read
+    targets: list[str] = field(default_factory=list)  # that were asked for, if not all
     configured: bool = False
 
     @property

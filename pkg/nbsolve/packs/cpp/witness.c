@@ -1,8 +1,10 @@
 /* Linked into each executable. It notes what main() returned, which a call to exit(0) never gets to. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+int __real_mkstemp(char *name);
 int __real_main(int argc, char **argv, char **envp);
 
 int __wrap_main(int argc, char **argv, char **envp) {
@@ -21,4 +23,12 @@ int __wrap_main(int argc, char **argv, char **envp) {
     fclose(notes);
   }
   return status;
+}
+
+/* GoogleTest's death tests and CaptureStdout insist on /tmp, which the sandbox denies. The name cannot grow,
+   so it becomes one in the working folder. */
+__attribute__((weak)) int __wrap_mkstemp(char *name) {
+  static const char captured[] = "/tmp/captured_stream.";
+  if (!strncmp(name, captured, sizeof captured - 1)) memcpy(name, ".tmp.", 5);
+  return __real_mkstemp(name);
 }
