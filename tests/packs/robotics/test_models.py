@@ -1,5 +1,6 @@
 """Models as users bring them."""
 
+import pytest
 import trimesh
 
 CONTROLLERS = """
@@ -94,6 +95,7 @@ def link(kind):
     return exported.encode() if isinstance(exported, str) else exported
 
 
+@pytest.mark.slow
 def test_a_scene_with_includes_meshes_servos_a_gripper_keyframes_and_a_loose_object(judged):
     files = {
         "c.py": CONTROLLERS,

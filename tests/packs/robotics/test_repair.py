@@ -61,7 +61,8 @@ def test_only_what_defines_a_notebooks_controller_is_run(judged):
     )
     spec = "track model=joint.xml target=0.5 duration=2 final_error=0.3 controller=n.ipynb:"
     good, bad, absent = judged(notebook(*others), f"{spec}pd", f"{spec}bad", f"{spec}pid")
-    assert good["passed"] and "in bad: return 1 / 0" in bad["detail"] and "does not exist" in absent["detail"]
+    assert good["passed"], good["detail"]
+    assert "in bad: return 1 / 0" in bad["detail"] and "does not exist" in absent["detail"]
 
 
 @pytest.mark.slow
@@ -74,6 +75,7 @@ def test_a_controller_in_a_notebook_is_tuned_and_its_neighbours_are_left_alone(r
     assert "other_kp = 3" in result.diff
 
 
+@pytest.mark.slow
 def test_gains_in_a_module_of_their_own_are_tuned(robots):
     gains, _, law = WEAK.partition("\n")
     root = robots(

@@ -136,6 +136,7 @@ def test_the_rate_is_the_one_that_was_asked_for(judged):
         assert check["passed"] and check["metrics"]["final_error"] == pytest.approx(0.5, rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_disturbances_are_what_newton_says(judged):
     """A force of 2 N on 2 kg, for 1 s."""
     off = dict.fromkeys(("mass", "damping", "decay", "noise", "delay", "push"), 0)
@@ -176,6 +177,7 @@ def test_faults_that_high_gains_hide_are_named_and_sound_laws_are_not_accused(ju
         law(gravity="1.962 * math.cos(math.degrees(q))"): "holding it takes",
         law(gravity="1.962 * math.sin(q)"): "holding it takes",
         law(rate="-target_v / 50 - v"): "falls as `target_v` rises",
+        law().replace("max(-8", "max(-80"): "Its clamp is wrong",
         "def control(error, v):\n    return 200 * error - 12 * v": "does not limit its own output",
     }
     sound = [law(), law(gravity=0), law(rate="-v / 2"), law(gravity="1.7 * math.cos(q) + 0.1 * v")]
@@ -187,6 +189,7 @@ def test_faults_that_high_gains_hide_are_named_and_sound_laws_are_not_accused(ju
     assert [len(check["weaknesses"]) for check in checks[len(faulty) :]] == [1] * len(sound)
 
 
+@pytest.mark.slow
 def test_tuning_does_not_call_a_wrong_law_verified(robots):
     root = robots({"c.py": law(kp=20, kd=2, gravity="-1.962 * math.cos(q)")})
     check = "robotics:track model=joint.xml controller=c.py target=0.5 duration=2"

@@ -108,7 +108,7 @@ class Simulated(Check):
             f"{_BLIND}\n{report['detail']}" if blind else report["detail"],
             weaknesses=tuple(report.get("weaknesses", ())),
             doubts=faults * report["passed"],
-            diagnosis=f"Higher gains would only hide this. {faults[0]}" if faults else "",
+            diagnosis=f"Other gains would only hide this. {faults[0]}" if faults else "",
             asserted=True,
             metrics=report["metrics"],
             artifacts=report.get("artifacts", {}),

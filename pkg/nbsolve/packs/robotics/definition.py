@@ -6,7 +6,7 @@ import symtable
 from collections.abc import Iterator
 from contextlib import suppress
 
-from nbsolve.packs import first_line, lines_of, parse
+from nbsolve.packs import first_line, is_python, lines_of, parse
 
 _CELL = re.compile(r"^(?=# %% \[\w+\] )", re.MULTILINE)  # as the workspace shows a notebook
 
@@ -32,7 +32,7 @@ def _of_cells(text: str) -> Iterator[ast.stmt]:
     for cell in _CELL.split(text):
         marker, _, source = cell.partition("\n")
         with suppress(SyntaxError):  # it has defined nothing in the kernel either
-            if marker.endswith("code"):
+            if marker.endswith("code") and is_python(source):
                 yield from ast.increment_lineno(parse(source), before + 1).body
         before += len(lines_of(cell))
 

@@ -17,12 +17,12 @@ from nbsolve.packs.robotics.wire import Hangup, Wire
 
 _POSES, _REPEATS = 5, 4
 _MISMATCH = 0.3  # of the torque that holds a joint: more than rough masses explain
-_SLIGHT = 0.02  # of the largest such torque
+_SLIGHT, _DRIFT = 0.02, 1.0  # a torque is slight beside the largest such, or if it gives under 1 rad/s²
 _NUDGE, _FAR = 0.1, 3.0
 
 
 def examine(wire: Wire, robot: Robot, reference: Reference) -> tuple[list[str], list[str]]:
-    """The faults in the law, and the motors' limits that it would break if it were asked for more."""
+    """The faults in the law, and the lack of a clamp, which is none while the limits are kept."""
     faults: list[str] = []
     excesses: list[str] = []
     # What a joint needs is plain only where each has a motor of its own.
@@ -32,7 +32,8 @@ def examine(wire: Wire, robot: Robot, reference: Reference) -> tuple[list[str], 
             if not passive_joints(robot.model) and not robot.floats:
                 faults += law.wrong_holds()
                 faults += law.wrong_signs()
-            excesses += law.excesses()
+            excess, clamps = law.excess()
+            (faults if clamps else excesses).extend(excess)
     return faults, excesses
 
 
@@ -48,8 +49,8 @@ class _Law:
         """With no error, what is left of a law is its compensation for gravity and springs. It may have none."""
         robot, steps = self._robot, np.linspace(0, self._last, _POSES).astype(int).tolist()
         sent, needed = (np.array(list(map(torque, steps))) for torque in (self._fresh, self._holding))
-        slight = _SLIGHT * np.nan_to_num(abs(needed)).max() + 1e-6
-        for place, name in enumerate(robot.names):
+        slights = _SLIGHT * np.nan_to_num(abs(needed)).max() + _DRIFT * robot.model.dof_M0[robot.dofs]
+        for place, (name, slight) in enumerate(zip(robot.names, slights, strict=True)):
             misses = np.nan_to_num(abs(sent - needed)[:, place])
             compensates = (abs(sent[:, place]) > slight).any()
             if compensates and misses.max() > _MISMATCH * np.nanmax(abs(needed[:, place])) + slight:
@@ -71,18 +72,22 @@ class _Law:
                     way = "falls" if sign > 0 else "rises"
                     yield f"The torque on {robot.names[place]} {way} as `{value}` rises: that term has the wrong sign."
 
-    def excesses(self) -> Iterator[str]:
-        robot = self._robot
-        for far in (_FAR, -_FAR):
+    def excess(self) -> tuple[list[str], bool]:
+        """A limit that it breaks for a distant target, if any, and whether it does have a clamp of some sort."""
+        robot, torques = self._robot, []
+        for far in (_FAR, -_FAR, 2 * _FAR, -2 * _FAR):
             self._fresh(self._last)
-            sent = self._sent(self._last, target=np.full(len(robot.joints), far))
-            allowed = np.clip(sent, *robot.torques.T)
-            for place in np.flatnonzero(abs(sent - allowed) > 1e-3)[:1].tolist():
-                yield (
-                    f"It does not limit its own output: for a distant target, {robot.names[place]} is sent "
-                    f"{sent[place]:.3g} {robot.effort_unit(place)}, past its limit of {allowed[place]:.3g}."
-                )
-                return
+            torques.append(self._sent(self._last, target=np.full(len(robot.joints), far)))
+        sent, further = np.split(np.array(torques), 2)
+        allowed = np.clip(sent, *robot.torques.T)
+        clamps = bool(((sent == further) & (sent[0] != sent[1])).any())
+        texts = [
+            f"{'Its clamp is wrong' if clamps else 'It does not limit its own output'}: for a distant target, "
+            f"{robot.names[place]} is sent {sent[way, place]:.3g} {robot.effort_unit(place)}, "
+            f"past its limit of {allowed[way, place]:.3g}."
+            for way, place in np.argwhere(abs(sent - allowed) > 1e-3)[:1].tolist()
+        ]
+        return texts, clamps
 
     def _fresh(self, step: int) -> Array:
         self._layout = begin(self._wire, self._robot, self._reference)

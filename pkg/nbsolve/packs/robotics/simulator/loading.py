@@ -81,9 +81,11 @@ def passive_joints(model: Any) -> list[int]:
 
 
 def has_loose_base(model: Any, joint: int) -> bool:
-    """Whether it is part of a walker, whose root moves in several ways that nothing drives."""
+    """Whether it is part of a walker or a hopper, whose root travels with nothing to drive it."""
     root = model.body_rootid[model.jnt_bodyid[joint]]
-    return bool(model.body_dofnum[root] > 2 and model.body_jntadr[root] not in actuators_by_joint(model))
+    first = model.body_jntadr[root]
+    travels = first >= 0 and model.jnt_type[first] != int(mujoco.mjtJoint.mjJNT_HINGE)
+    return bool(travels and first not in actuators_by_joint(model))
 
 
 def _motorise(spec: Any, model: Any, replace: bool, passive: set[str]) -> bool:
