@@ -1,5 +1,6 @@
 """Suites for tests of `bench`."""
 
+import subprocess
 from textwrap import dedent
 
 RIGHT, MEMORISED = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return 3\n"
@@ -27,6 +28,24 @@ def write_suite(folder, settings="", **tasks):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text if isinstance(text, bytes) else dedent(text).encode())
     return folder
+
+
+def committed(repository, *versions):
+    """Each version is the files that one commit writes. Gives the last commit's id."""
+
+    def git(*words):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        return subprocess.check_output(["git", "-C", repository, *identity, *words], text=True).strip()
+
+    repository.mkdir(exist_ok=True)
+    git("init", "-q")
+    for files in versions:
+        for name, text in files.items():
+            (repository / name).parent.mkdir(exist_ok=True)
+            (repository / name).write_text(dedent(text))
+        git("add", ".")
+        git("commit", "-qm", "A change")
+    return git("rev-parse", "HEAD")
 
 
 def fenced(code):

@@ -4,7 +4,7 @@ import pytest
 
 import nbsolve
 from nbsolve.benchmark.suites import open_suite
-from suites import ADD, write_suite
+from suites import ADD, committed, write_suite
 
 
 def laid(problem, root):
@@ -34,22 +34,15 @@ def test_hidden_checks_are_spelt_for_any_folder(tmp_path):
     ]
 
 
-def test_a_commit_gives_its_files_and_no_history(tmp_path):
-    def git(*words):
-        identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
-        return subprocess.check_output(["git", "-C", repository, *identity, *words], text=True).strip()
-
-    (repository := tmp_path / "repository").mkdir()
-    git("init", "-q")
-    for text in ("faulty", "fixed"):
-        (repository / "code.py").write_text(text)
-        git("add", ".")
-        git("commit", "-qm", text)
-    task = f'check = "true"\nrepository = "../repository"\ncommit = "{git("rev-parse", "HEAD")}^"'
+def test_a_commit_gives_its_files_and_no_history_and_is_pinned(tmp_path):
+    committed(repository := tmp_path / "repository", {"code.py": "faulty"}, {"code.py": "fixed"})
+    task = 'check = "true"\nrepository = "../repository"\ncommit = "HEAD^"'
     files = {"task.toml": task, "start/test.py": "new", "reference/code.py": "fixed"}
     [problem] = open_suite(write_suite(tmp_path / "s", one=files)).problems
+    committed(repository, {"code.py": "later"})
     assert laid(problem, tmp_path / "copy") == {"code.py": b"faulty", "test.py": b"new"}
-    assert git("status", "--porcelain") == ""
+    assert subprocess.check_output(["git", "-C", repository, "status", "--porcelain"]) == b""
+    assert open_suite(tmp_path / "s").problems[0].digest != problem.digest
 
 
 @pytest.mark.parametrize(
@@ -61,6 +54,12 @@ def test_a_commit_gives_its_files_and_no_history(tmp_path):
         ({"task.toml": 'check = "x"\ntimeout = nan'}, "timeout"),
         ({"task.toml": 'check = "x"\n[wrong]\nmemo = "y"'}, "no files in wrong/memo/"),
         ({"task.toml": 'check = "x"\ncommit = "abc"'}, "go together"),
+        ({"task.toml": 'check = "x"\nhidden = "y"\ncommit = "abc"\nrepository = "."'}, "has no commit abc"),
+        ({"task.toml": 'hidden = "check.py"'}, "there is no hidden/check.py"),
+        ({"task.toml": 'check = "pytest {hidden}"'}, "only for hidden checks"),
+        ({"task.toml": 'check = "x"'}, "no hidden check uses the files"),
+        ({"../other/start/sums.py": ""}, "other has a start/, but no task.toml"),
+        ({"../suite.toml": '[policies.mine]\nagainst = "nope"'}, "which is no other policy"),
         ({"task.toml": "goal = "}, "cannot be read"),
         ({"task.toml": ""}, "no check"),
         ({"task.toml": None}, "is not a suite"),
@@ -86,6 +85,8 @@ def test_a_link_cannot_bring_in_a_file_from_outside(tmp_path):
         ({"task": "nope"}, "has no task nope"),
         ({"policy": "nope"}, "--policy is one of"),
         ({"policy": "reviewer"}, "needs a model that can use tools"),
+        ({"policy": "gate", "ablate": True}, "not both"),
+        ({"python": "nowhere"}, "no Python at nowhere"),
         ({"repeats": 0}, "--repeats"),
         ({"repeats": 10**9}, "at most"),
         ({"max_calls": -1}, "positive"),

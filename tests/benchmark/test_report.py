@@ -66,6 +66,18 @@ def test_arms_are_paired_by_policy_and_by_model_on_the_tasks_that_both_have(tmp_
     assert {trace.name for trace in found.figure.data} >= {"solved", "no fix", "hard limit"}
 
 
+@pytest.mark.parametrize(
+    ("policies", "pairs"),
+    [
+        (["bare", "gate", "default"], [("gate", "bare"), ("default", "gate")]),
+        (["default", "gate"], [("default", "gate")]),
+    ],
+)
+def test_a_policy_whose_baseline_was_not_run_is_paired_with_the_first(tmp_path, policies, pairs):
+    found = report(tmp_path, *(trial("a", policy, "solved") for policy in policies))
+    assert [(each["policy"], each["against"]["policy"]) for each in found.comparisons] == pairs
+
+
 def test_text_stays_text_in_the_page(tmp_path):
     markup = "</script><img src=x>"
     found = report(tmp_path, trial(markup, markup, "no fix", reason=markup, diff=markup))

@@ -4,15 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
-from nbsolve.errors import NbsolveError
+from nbsolve.errors import NbsolveError, ToolError
 from nbsolve.events import Json
 from nbsolve.pool import Job, allow
 from nbsolve.views import printable
 
 JUDGING_SECONDS = BUDGETS["hard"]["timeout"]
 GRACE_SECONDS = 30  # past its own limit, a session has this long to end before its process is killed
+JUDGING_OPTIONS = ("trial_timeout", "sandbox", "python")
 _SHOWN_LINES = 12
 
 
@@ -41,17 +43,58 @@ class Calibration:
 
 def judged(folder: Path, problem: Problem, files: Files, options: Json) -> list[Json]:
     """The verdicts of all of a problem's checks on a fresh copy with these files over it."""
+    root, checks = folder / "workspace", []
+    options = {name: (problem.options | options).get(name) for name in JUDGING_OPTIONS}
+    if problem.check or problem.hidden:
+        allow(folder, JUDGING_SECONDS + GRACE_SECONDS)
+        problem.lay(root, files)
+        checks += _checked(root, problem.check, hidden=problem.hidden_checks(folder / "hidden"), **options)
+    if problem.hidden_commands:
+        allow(folder, JUDGING_SECONDS + GRACE_SECONDS)
+        problem.lay(root, files, problem.held_back)
+        checks += [check | {"hidden": True} for check in _checked(root, problem.hidden_commands, **options)]
+    return checks
+
+
+def admitted(folder: Path, problem: Problem, files: Files, options: Json) -> tuple[Files, dict[str, str]]:
+    """The part of a fix that leaves the checks alone and keeps to the scope, and why each other file does not.
+
+    A session guards only the checks that it is given, and a policy with no gate is given none.
+    """
+    from nbsolve.plan import prepare
+    from nbsolve.workspace.text import TextFile
+
+    if problem.kind != "files":
+        return files, {}
+    problem.lay(root := folder / "workspace", problem.held_back if problem.hidden_commands else {})
+    workspace = prepare(
+        "",
+        folder / "scratch",
+        workspace=root,
+        edit=problem.edit,
+        check=[*problem.check, *problem.hidden_commands],
+        hidden=problem.hidden_checks(folder / "hidden"),
+        only_check=True,
+        model="none",
+        mode="auto",
+        sandbox=options.get("sandbox"),
+    ).procedure.workspace
+    refused = {}
+    for name, content in files.items():
+        try:
+            if not ((root / name).is_file() and (root / name).read_bytes() == content):
+                workspace.edited({}, name, TextFile.decode(name, content).text)
+        except ToolError as error:
+            refused[name] = str(error)
+        except (UnicodeError, SyntaxError):
+            refused[name] = f"{name} is not text."
+    return {name: content for name, content in files.items() if name not in refused}, refused
+
+
+def _checked(root: Path, specs: Sequence[str], **options: Any) -> list[Json]:
     from nbsolve import api
 
-    allow(folder, JUDGING_SECONDS + GRACE_SECONDS)
-    problem.lay(root := folder / "workspace", files)
-    result = api.check(
-        *problem.check,
-        hidden=problem.hidden_checks(folder / "hidden"),
-        workspace=root,
-        timeout=JUDGING_SECONDS,
-        **{name: (problem.options | options).get(name) for name in ("trial_timeout", "sandbox")},
-    )
+    result = api.check(*specs, workspace=root, timeout=JUDGING_SECONDS, **options)
     checks: list[Json] = result.checks
     if result.status != "unchanged" and all(check["passed"] for check in checks):
         raise NbsolveError(f"The checks were not run: {result.reason or result.question}")
@@ -67,6 +110,8 @@ def _calibrate(folder: Path, problem: Problem, options: Json) -> Json:
     reference = judged(folder, problem, problem.reference, options) if problem.reference else []
     faulty, faults = _failure("The start", start, problem.fails_with)
     faults += [f"The reference does not pass {_said(check)}" for check in reference if not check["passed"]]
+    _, refused = admitted(folder, problem, problem.reference or {}, options)
+    faults += [f"No session could make the reference's change: {reason}" for reason in refused.values()]
     fixes = []
     for name, checks in zip(problem.wrong, wrong, strict=True):
         found, more = _failure(f"The wrong fix {name}", checks, problem.wrong_fails_with.get(name, ""))

@@ -8,9 +8,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from nbsolve.benchmark.problem import Difficulty, Files, Problem, Suite
+from nbsolve.benchmark.problem import HIDDEN, Difficulty, Files, Problem, Suite, commit_id
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.task import pack_check
 
 MAX_BYTES = 256_000_000
 _CACHES = {"__pycache__", ".git", ".ipynb_checkpoints", ".pytest_cache", ".ruff_cache", ".DS_Store"}
@@ -69,24 +70,39 @@ def read_suite(folder: Path, name: str) -> Suite:
     found = sorted(folder.glob("*/task.toml"))
     if not found:
         raise UsageError(f"{folder} is not a suite: none of its folders has a task.toml.")
+    if forgotten := [
+        path.parent for path in folder.glob("*/start") if path.parent / "task.toml" not in found
+    ]:
+        raise UsageError(f"{min(forgotten)} has a start/, but no task.toml.")
     problems = [_problem(path, _parsed(_Task, path, suite.defaults), common, reader) for path in found]
     policies = {name: policy.model_dump(exclude_none=True) for name, policy in suite.policies.items()}
-    return Suite(name, suite.description, problems, policies)
+    return Suite(name, suite.description, problems, policies, folder)
 
 
 def _problem(file: Path, task: _Task, common: Files, reader: "_Reader") -> Problem:
     folder = file.parent
     wrong = {path.name: reader.files(path) for path in sorted(folder.glob("wrong/*")) if path.is_dir()}
     start, reference = {**common, **reader.files(folder / "start")}, reader.files(folder / "reference")
+    held_back = reader.files(folder / "hidden")
+    named = {spec: spec.removeprefix(f"{HIDDEN}/") for spec in task.hidden}
+    commands = [spec for spec, name in named.items() if not (name in held_back or pack_check(spec))]
     faults = {
         "there is no check and no hidden check": not (task.check or task.hidden),
+        f"{HIDDEN} is only for hidden checks": any(HIDDEN in spec for spec in task.check),
+        **{f"there is no hidden/{named[spec]}": bool(re.fullmatch(r"\S*\.py", spec)) for spec in commands},
         "repository and commit go together": bool(task.repository) != bool(task.commit),
         "there are no files in start/": not (start or task.commit),
         "there are no files in reference/": not reference,
         **{f"there are no files in wrong/{name}/": not wrong.get(name) for name in {**task.wrong, **wrong}},
+        "no hidden check uses the files in hidden/": bool(held_back) and not task.hidden,
     }
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise UsageError(f"{file}: {fault}.")
+    repository = task.repository and str((folder.parent / Path(task.repository).expanduser()).resolve())
+    try:
+        commit = task.commit and commit_id(repository, task.commit)
+    except UsageError as error:
+        raise UsageError(f"{file}: {repository} has no commit {task.commit}. {error}") from None
     limits = {"max_calls", "max_tool_calls", "timeout", "trial_timeout"}
     return Problem(
         folder.name,
@@ -94,16 +110,17 @@ def _problem(file: Path, task: _Task, common: Files, reader: "_Reader") -> Probl
         difficulty=task.difficulty,
         edit=task.edit,
         check=task.check,
-        hidden=task.hidden,
+        hidden=[name for spec, name in named.items() if spec not in commands],
+        hidden_commands=[spec.replace(HIDDEN, ".") for spec in commands],
         options=task.model_dump(include=limits, exclude_none=True),
         start=start,
         reference=reference,
-        held_back=reader.files(folder / "hidden"),
+        held_back=held_back,
         wrong=wrong,
         fails_with=task.fails_with.pattern,
         wrong_fails_with={name: regex.pattern for name, regex in task.wrong.items()},
-        repository=task.repository and str((folder.parent / Path(task.repository).expanduser()).resolve()),
-        commit=task.commit,
+        repository=repository,
+        commit=commit,
     )
 
 

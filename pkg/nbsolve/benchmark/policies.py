@@ -49,8 +49,13 @@ POLICIES: Mapping[str, Policy] = {
 
 def spelt_out(switches: Sequence[str]) -> list[str]:
     """As `solve` takes them: `retrieval` and `packs` each stand for several names."""
+    from nbsolve.tools import built_in, files
+
     domains = [pack.name for pack in packs.installed() if pack.route and not pack.always]
-    meanings = {"retrieval": ["map", "search", "navigate"], "packs": domains}
+    meanings = {
+        "retrieval": [tool.name for tool in built_in() if tool not in files.BUILT_IN],
+        "packs": domains,
+    }
     return [name for switch in switches for name in meanings.get(switch, [switch])]
 
 
@@ -61,7 +66,14 @@ def chosen_policies(suite: Suite, names: Sequence[str], ablate: bool) -> dict[st
             raise UsageError(f"The suite's policy {name} has the name of a built-in one.")
         options = {key: value for key, value in table.items() if key not in ("against", "gate")}
         known[name] = Policy(table.get("against", "default"), table.get("gate", True), options)
+    for name, each in known.items():
+        if name in suite.policies and each.against not in known.keys() - {name}:
+            raise UsageError(
+                f"The suite's policy {name} is against {each.against!r}, which is no other policy."
+            )
     suitable = {name: each for name, each in known.items() if each.suits(suite.problems[0].kind)}
     if unknown := [name for name in names if name not in suitable]:
         raise UsageError(f"For this suite, --policy is one of {', '.join(suitable)}, not {unknown[0]!r}.")
+    if ablate and names:
+        raise UsageError("--ablate takes every policy: give it or --policy, not both.")
     return suitable if ablate else {name: suitable[name] for name in names or ["default"]}

@@ -34,7 +34,8 @@ class Problem:
     difficulty: Difficulty = "medium"
     edit: Sequence[str] = ()
     check: Sequence[str] = ()
-    hidden: Sequence[str] = ()
+    hidden: Sequence[str] = ()  # pytest files that are held back, and packs' checks
+    hidden_commands: Sequence[str] = ()  # these run with what is held back laid over the workspace
     options: Json = field(default_factory=dict)  # of `solve`, over the difficulty's budget
     start: Files = field(default_factory=dict)
     reference: Files | None = None
@@ -48,7 +49,7 @@ class Problem:
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.check or self.hidden)
+        return bool(self.check or self.hidden or self.hidden_commands)
 
     @cached_property
     def digest(self) -> str:
@@ -68,9 +69,7 @@ class Problem:
         folder.mkdir(exist_ok=True)
         write(folder, self.held_back)
         return [
-            str(folder / name)
-            if (name := spec.removeprefix(f"{HIDDEN}/")) in self.held_back
-            else spec.replace(HIDDEN, shlex.quote(str(folder)))
+            str(folder / spec) if spec in self.held_back else spec.replace(HIDDEN, shlex.quote(str(folder)))
             for spec in self.hidden
         ]
 
@@ -81,6 +80,7 @@ class Suite:
     description: str
     problems: Sequence[Problem]
     policies: Mapping[str, Json] = field(default_factory=dict)
+    source: Path | None = None  # the folder or file that it was read from
 
     def picked(self, patterns: Sequence[str]) -> list[Problem]:
         """All, or those whose id is one of these or matches it."""
@@ -116,6 +116,12 @@ def output_of(program: str, *words: str | Path, env: Mapping[str, str] = {}) -> 
         said = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UsageError(f"{program} failed: {said}") from None
     return os.fsdecode(done.stdout).strip()
+
+
+def commit_id(repository: str, name: str) -> str:
+    """A branch moves, and a result must not outlive the files that it was for."""
+    words = ("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return output_of("git", "-C", repository, *words)
 
 
 def _check_out(repository: str, commit: str, root: Path) -> None:

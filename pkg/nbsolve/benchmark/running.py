@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nbsolve import config
-from nbsolve.benchmark import calibration, images
+from nbsolve.benchmark import calibration, conditions, images
 from nbsolve.benchmark.calibration import Calibration
 from nbsolve.benchmark.loaders import swebench
 from nbsolve.benchmark.policies import chosen_policies
@@ -21,10 +21,11 @@ from nbsolve.benchmark.trial import RETRIED, Trial
 from nbsolve.errors import UsageError
 from nbsolve.events import Json, State, Watcher
 from nbsolve.pool import Job, Submit, as_they_end, open_pool
+from nbsolve.sandbox import Python
 
 MAX_TRIALS = 100_000
 _OPTIONS = {
-    "base_url", "profile", "context", "sandbox", "backend", "compile",
+    "base_url", "profile", "context", "sandbox", "python", "backend", "compile",
     "max_calls", "max_tool_calls", "max_tokens", "max_cost", "timeout", "trial_timeout",
 }  # fmt: skip
 _OF_KERNELS = {"backend", "compile"}
@@ -64,15 +65,18 @@ def bench(
         return Calibration(opened.name, [found[each.id] for each in problems])
 
     policies = chosen_policies(opened, _each(policy), ablate)
-    models, options = _models(_each(model), options, are_here=not scheduler)
+    models = conditions.models_of(_each(model), _settings_of(options), are_here=not scheduler)
     if not 1 <= repeats * len(problems) * len(policies) * len(models) <= MAX_TRIALS:
         raise UsageError(f"--repeats is 1 or more, and a run has at most {MAX_TRIALS:,} trials.")
+    fingerprint = conditions.fingerprint()
+    answers = {opened.source, out, *(each.repository for each in problems)}
+    withheld = list(conditions.withheld(Path(each).expanduser() for each in answers if each))
     # In this order, a run that is cut short has whole pairs.
     trials = [
-        Trial(problem, name, each, chosen, repeat, options)
+        Trial(problem, name, each, chosen, repeat, options, settings, fingerprint, withheld)
         for repeat in range(1, repeats + 1)
         for problem in problems
-        for chosen in models
+        for chosen, settings in models.items()
         for name, each in policies.items()
         if each.suits_model(chosen)
     ]
@@ -85,7 +89,7 @@ def bench(
         work = _Work(submit, watch)
         try:
             with suppress(KeyboardInterrupt):
-                work.run(trials, problems, options, saved)
+                work.run(trials, problems, options, fingerprint, saved)
         finally:
             report = _reported(opened, trials, work.calibrations, saved)
     return report
@@ -98,8 +102,16 @@ class _Work:
     calibrations: dict[str, Json] = field(default_factory=dict)  # by a problem's id
     _progress: State = field(default_factory=lambda: State(""))
 
-    def run(self, trials: Sequence[Trial], problems: Sequence[Problem], options: Json, saved: Saved) -> None:
-        files = {each.id: f"calibration/{digest_of([each.digest, options])}.json" for each in problems}
+    def run(
+        self,
+        trials: Sequence[Trial],
+        problems: Sequence[Problem],
+        options: Json,
+        fingerprint: str,
+        saved: Saved,
+    ) -> None:
+        judging = fingerprint, [options.get(name) for name in calibration.JUDGING_OPTIONS]
+        files = {each.id: f"calibration/{digest_of([each.digest, judging])}.json" for each in problems}
         self.calibrations = {name: found for name, file in files.items() if (found := saved.get(file))}
         unknown = [each for each in problems if each.has_checks and each.id not in self.calibrations]
         for name, record in self.calibrated(unknown, options):
@@ -182,20 +194,17 @@ def _validated(options: Json, problem: Problem) -> Json:
         raise UsageError(f"{min(misplaced)} is only for a suite of kernels.")
     if problem.image and given.get("sandbox") not in (None, *images.ENGINES):
         raise UsageError(f"Each task has its own image, so --sandbox is {' or '.join(images.ENGINES)}.")
-    config.validate({name: value for name, value in given.items() if name not in _OF_KERNELS})
+    if "python" in given:
+        if problem.kind != "files":
+            raise UsageError("Cells and kernels run on nbsolve's own Python, so --python does not apply.")
+        if not problem.image:  # a trial has another working folder
+            given["python"] = str(Python.find(Path.cwd(), os.fspath(given["python"])).executable)
+    config.validate(_settings_of(given))
     return given
 
 
-def _models(names: Sequence[str], options: Json, are_here: bool) -> tuple[list[str], Json]:
-    """The models, and the options with the address that the settings give. A worker has only its own keys."""
-    from nbsolve.plan import model_for
-
-    shared = {name: value for name, value in options.items() if name not in _OF_KERNELS}
-    settings, notes = config.load(Path.cwd(), shared)
-    models = list(dict.fromkeys(names or [settings.chosen_model]))
-    for name in models if are_here else ():
-        model_for(config.load(Path.cwd(), shared | {"model": name, "escalate": ""})[0], notes)
-    return models, options | ({"base_url": settings.base_url} if settings.base_url else {})
+def _settings_of(options: Json) -> Json:
+    return {name: value for name, value in options.items() if name not in (*_OF_KERNELS, "python")}
 
 
 def _each(names: Names) -> Sequence[str]:

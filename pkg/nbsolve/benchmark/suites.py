@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from nbsolve import packs
@@ -40,4 +41,4 @@ def _loaded(kind: str, path: Path) -> Suite:
     [(commonest, count)] = Counter(problem.id for problem in suite.problems).most_common(1)
     if count > 1:
         raise UsageError(f"{path} has {count} tasks named {commonest}.")
-    return suite
+    return replace(suite, source=path)

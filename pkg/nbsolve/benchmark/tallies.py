@@ -54,8 +54,7 @@ def comparisons(arms: Mapping[Arm, Sequence[Json]], against: Mapping[str, str]) 
     for (policy, model), trials in arms.items():
         first_policy, first_model = next(iter(arms))
         baseline = against.get(policy, "")
-        is_baseline = any(against.get(other) == policy for other, _ in arms)
-        if (baseline, model) not in arms and not is_baseline:
+        if (baseline, model) not in arms and against.get(first_policy) != policy:
             baseline = first_policy
         for other in ((baseline, model), (policy, first_model)):
             if other in arms and other != (policy, model):

@@ -1,12 +1,13 @@
 """One trial, in its own process: solve a fresh copy, then judge the fix by checks that the session never had."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nbsolve.benchmark import images
-from nbsolve.benchmark.calibration import GRACE_SECONDS, judged
+from nbsolve.benchmark.calibration import GRACE_SECONDS, admitted, judged
 from nbsolve.benchmark.loaders.replay import CELL_FILE, FAILED_FILE, SETUP_FILE, new_shell
 from nbsolve.benchmark.policies import Policy, spelt_out
 from nbsolve.benchmark.problem import BUDGETS, Files, Problem
@@ -37,16 +38,20 @@ class Trial:
     model: str
     repeat: int
     given: Json  # the user's options, which hold for all trials
+    settings: Json  # the model's, with the user's options applied
+    fingerprint: str
+    withheld: Sequence[str]  # paths that no code in the sandbox may read
 
     @property
     def options(self) -> Json:
-        own = BUDGETS[self.problem.difficulty] | self.problem.options | self.policy.options
-        return own | self.given | _UNATTENDED | {"model": self.model}
+        shared = BUDGETS[self.problem.difficulty] | self.problem.options | self.given | self.settings
+        return shared | self.policy.options | _UNATTENDED | {"model": self.model, "seed": self.repeat - 1}
 
     @property
     def key(self) -> str:
         """A saved result counts only while nothing that it depends on has changed."""
-        return digest_of([self.problem.digest, self.policy_name, self.policy.gate, self.options, self.repeat])
+        policy = self.policy_name, self.policy.gate
+        return digest_of([self.problem.digest, policy, self.options, self.fingerprint])
 
     def job(self, failure: str) -> Job:
         return Job(_attempt, (self, failure), _LAYING_SECONDS, gpu=self.problem.kind == "kernel")
@@ -74,6 +79,7 @@ def _attempt(folder: Path, trial: Trial, failure: str) -> Json:
     problem = trial.problem
     (root := folder / "task").mkdir()
     os.chdir(folder)
+    os.environ["NBSOLVE_WITHHELD"] = os.pathsep.join(trial.withheld)
     options: Json = trial.options | {"without": spelt_out(trial.options.get("without", ()))}
     if problem.image:
         options["sandbox"] = images.copy_out(problem.image, root, options.get("sandbox"))
@@ -114,7 +120,9 @@ def _scored(folder: Path, root: Path, trial: Trial, result: "Result") -> Json:
         }
     if result.status not in ("verified", "runs", "unverified"):
         return record | {"outcome": outcome}
-    checks = judged(folder, problem, _fix(result, root), trial.given)
+    allow(folder, _LAYING_SECONDS)
+    fix, record["ignored"] = admitted(folder, problem, _fix(result, root), trial.given)
+    checks = judged(folder, problem, fix, trial.given)
     failed = next((check for check in checks if not check["passed"]), None)
     if outcome == "asked":
         return record | {"outcome": outcome, "first_choice_right": not failed}

@@ -36,6 +36,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
     add("--base-url", metavar="URL", help="where an openai-compatible server is")
     add("--profile", metavar="NAME", help="how the model generates: fast or reasoning")
     add("--context", type=int, metavar="N", help="the model's context window, in tokens")
+    add("--python", metavar="PATH", help="the environment that the tasks' checks run in")
     add("--sandbox", metavar="NAME", help="as for solve (default: the best)")
     add("--backend", choices=("auto", "triton", "c"), help="for kernels")
     add("--no-compile", dest="compile", action="store_const", const=False, help="do not time torch.compile")
