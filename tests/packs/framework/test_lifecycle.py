@@ -1,4 +1,6 @@
 import json
+import venv
+from textwrap import dedent
 
 import pytest
 
@@ -199,6 +201,150 @@ def test_a_resource_may_be_named_by_the_arguments_and_counted(explore):
 
 def test_a_scenario_that_acquires_nothing_proves_nothing(explore):
     assert explore("def main(): pass", DECLARED)["detail"].startswith("Nothing was acquired")
+
+
+STYLES = """
+    import asyncio, contextlib, multiprocessing, sys
+
+    class File:
+        def __enter__(self):
+            pass
+
+        def __exit__(self, kind, error, trace):
+            self.close()
+
+        def close(self):
+            pass
+
+    class Arena(Pool):
+        def close(self):
+            pass
+
+        @contextlib.contextmanager
+        def lease(self):
+            buffer = self.take()
+            yield buffer
+            self.give(buffer)
+
+    def entered():
+        with File():
+            work()
+
+    def twice():
+        with File(), contextlib.closing(File()) as file, file:
+            pass
+
+    def leased():
+        with contextlib.closing(Arena()) as arena, arena.lease():
+            work()
+
+    def slots():
+        with threading.Semaphore():
+            work()
+
+    def pooled():
+        with ThreadPoolExecutor(1) as threads:
+            threads.submit(lambda: threads.submit(work).result()).result()
+
+    def raced():
+        threading.Thread(target=slots).start()
+        slots()
+
+    def impatient():
+        items, buffer = queue.Queue(), Pool().take()
+        threading.Thread(target=items.put, args=[1]).start()
+        with contextlib.suppress(queue.Empty):
+            items.get(timeout=1)
+            Pool().give(buffer)
+
+    def crossed():
+        def both(one, other):
+            with one, other:
+                pass
+
+        left, right = threading.Semaphore(), threading.Semaphore()
+        threading.Thread(target=both, args=(left, right)).start()
+        both(right, left)
+
+    def forked():
+        multiprocessing.Pool(1)
+
+    class Job:
+        def __call__(self):
+            queue.Queue().get()
+
+        def fine(self):
+            pass
+
+        def broken(self):
+            raise ValueError("never")
+
+        def checked(self):
+            assert not self, "an invariant"
+
+    job, number = Job(), 3
+
+    async def later():
+        await asyncio.sleep(1)
+
+    def looped():
+        asyncio.run(later())
+
+    def exits():
+        sys.exit("no such option")
+"""
+FILE = "acquire=app.py:File release=app.py:File.close,app.py:File.__exit__"
+ARENA = "acquire=app.py:Arena,pool.py:Pool.take,pool.py:Buffer release=app.py:Arena.close,pool.py:Pool.give"
+SLOTS = "acquire=threading:Semaphore.acquire release=threading:Semaphore.release handle=arguments"
+SOUND = {
+    f"entered {FILE} fails=pool.py:work faults=0": "beyond faults=0",
+    "entered acquire=app.py:File.__enter__ release=app.py:File.__exit__ handle=arguments": "No leak",
+    f"leased {ARENA}": "No leak",
+    f"slots {SLOTS} fails=os:getcwdb": "getcwdb was never called",
+    'Job() calls="fine; broken" depth=1': "beyond depth=1, which were not tried. broken() never returned",
+    f"impatient {DECLARED}": "timeouts=false",
+    "raced preemptions=0": "beyond lines=false, preemptions=0",
+}
+FAULTY = {
+    f"twice {FILE}": "Double release: File #2",
+    f"leased {ARENA} fails=pool.py:work": "Leak: Buffer #1",
+    f"impatient {DECLARED} timeouts=true": "Leak",
+    "crossed": "has 2 steps:\n1. main takes a semaphore",
+    "pooled": "2. thread 1 submits a task",
+    "forked": "uses multiprocessing",
+    "job": "Deadlock",
+    "Job() calls=broken depth=1": "None of the calls ever returned",
+    'Job() calls="fine; checked"': "an invariant",
+    "exits": "no such option",
+    "number": "nothing runs it",
+    "later": "run gives a coroutine",
+    "looped": "uses asyncio",
+    "leased acquire=app.py:Arena.lease release=pool.py:Pool.give": "only after it has returned",
+    "leased fails=pool.py:Pool.tkae": "fails names Pool.tkae, which pool.py does not have",
+    "leased fails=io:TextIOWrapper.close": "which is built in",
+}
+
+
+def test_each_style_gets_the_right_verdict_and_a_pass_says_what_was_not_tried(project):
+    root = project({"pool.py": POOL, "app.py": IMPORTS + dedent(STYLES)})
+    wanted = {f"framework:lifecycle run=app.py:{line}": line for line in SOUND | FAULTY}
+    wrong = {}
+    for check in nbsolve.check(*wanted, workspace=root).checks:
+        line, found = wanted.pop(check["name"]), " ".join([check["detail"], *check.get("weaknesses", ())])
+        if (SOUND | FAULTY)[line] not in found or check["passed"] != (line in SOUND):
+            wrong[line] = found
+    assert not wrong and not wanted
+
+
+def test_a_project_without_torch_is_refused_only_the_checks_that_need_it(project):
+    root = project({"app.py": "def main(): pass  # optimizer.step()"})
+    venv.create(root / ".venv", symlinks=True)
+    task = {"edit": "app.py", "workspace": root}
+    with ScriptedModel([]) as server:
+        task |= {"model": "openai-compatible:any", "base_url": server.url}
+        assert nbsolve.solve(check="framework:lifecycle run=app.py:main", **task).status == "unchanged"
+        [found] = nbsolve.solve(check="framework:resume script=app.py", **task).checks
+    assert "pip install torch numpy" in found["detail"] and not server.requests
 
 
 def test_a_repair_may_not_empty_the_scenario(project):

@@ -159,6 +159,7 @@ def test_the_order_of_a_set_is_not_hidden_by_forks(project):
     assert "not deterministic" in found["detail"]
 
 
+@pytest.mark.slow
 def test_a_repair_may_not_pass_by_changing_the_training(project):
     root = project({"train.py": SMALL.replace("{WORDS}", '"abc"')})
     code = (root / "train.py").read_text()

@@ -1,5 +1,8 @@
 """Checks for training and systems code."""
 
+import sys
+from pathlib import Path
+
 from nbsolve import packs
 
 
@@ -8,6 +11,11 @@ def register(api: "packs.Pack") -> None:
     from nbsolve.packs.framework.resume import Resume
     from nbsolve.packs.framework.transition import Transition
 
-    api.check(Resume, requires=["torch", "numpy"])
-    api.check(Transition, requires=["torch", "numpy"])
+    # Only the project's Python needs torch. If that is another one, the first job finds out.
+    is_ours = (
+        not api.options.get("python")
+        and packs.Python.find(api.root).executable.parent == Path(sys.executable).parent
+    )
+    api.check(Resume, requires=["torch", "numpy"] * is_ours)
+    api.check(Transition, requires=["torch"] * is_ours + ["numpy"])
     api.check(Lifecycle)

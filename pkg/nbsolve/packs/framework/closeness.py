@@ -63,13 +63,20 @@ def gaps(reference: Json, candidate: Json, tolerance: float | None, script: bool
                 yield _gap(Gap(step, kind, shown, 0, "", expected, got), allowed, floor, theirs or ours or {})
 
 
+def undefined(reference: Json) -> list[float]:
+    """For each step, the share of NaN in what comes first of its outputs, gradients and updates."""
+    firsts: list[Json] = [next(filter(None, map(step.get, KINDS)), {}) for step in reference["steps"]]
+    joined = (numpy.concatenate([numpy.zeros(0), *map(_values, first.values())]) for first in firsts)
+    return [float(numpy.isnan(values).sum() / max(1, len(values))) for values in joined]
+
+
 def _names(kind: str, wanted: Json, found: Json, script: bool) -> list[str]:
     """The code may keep buffers of its own, and two scripts may call their models differently."""
     if kind == "buffers":
         return list(wanted)
-    return (
-        [name for name in wanted if name in found] if script and kind == "outputs" else list(wanted | found)
-    )
+    if script and kind == "outputs":
+        return [name for name in wanted if name in found and found[name]["shape"] == wanted[name]["shape"]]
+    return list(wanted | found)
 
 
 def _shown(place: str, names: Sequence[str]) -> str:

@@ -78,14 +78,28 @@ def placed(straight: Leg, reports: Sequence[Json]) -> list[Leg]:
 
 def _start(straight: Leg, first: Json, stopped: int) -> int:
     """A resumed process may go back to an earlier checkpoint, or to the very start. Its first step tells."""
-    for start in sorted({stopped, *straight.saves}, reverse=True):
-        if (
-            start <= min(stopped, straight.end - 1)
-            and straight.state(start + 1)["trained"] == first["trained"]
-        ):
+    for start in range(min(stopped, straight.end - 1), 0, -1):
+        if straight.state(start + 1)["trained"] == first["trained"] != straight.state(1)["trained"]:
             return start
     afresh = all(straight.state(1)[state] == first[state] for state in ("trained", "optimiser", "data order"))
     return 0 if afresh else stopped
+
+
+def alteration(original: Leg, changed: Leg, repeatable: bool) -> str:
+    """How a change to the code has changed the uninterrupted run. Weights tell only if the original repeats."""
+    pairs = zip(original.steps, changed.steps, strict=False) if repeatable else ()
+    for step, (old, new) in enumerate(pairs, 1):
+        if old["updates"] != new["updates"]:
+            return f"its weights are others from step {step} on"
+        # By value, since a variable may have been renamed.
+        if lost := [name for name, held in old["weights"].items() if held not in new["weights"].values()]:
+            return f"the weights of {lost[0]} are others from step {step} on"
+    shorter, longer = sorted((original, changed), key=lambda leg: leg.end)
+    if shorter.report["finished"] and shorter.end < longer.end:
+        return f"it {'ends' if shorter is changed else 'goes on'} after {shorter.end} steps"
+    before, after = (sum(step <= shorter.end for step in leg.saves) for leg in (original, changed))
+    # One may be lost at the end, by moving the save past the step.
+    return f"it saves at {after} of its steps, not {before}" if repeatable and after < before - 1 else ""
 
 
 def compared(straight: Leg, leg: Leg) -> Iterator[tuple[int, Differences]]:
@@ -101,6 +115,9 @@ def compared(straight: Leg, leg: Leg) -> Iterator[tuple[int, Differences]]:
         differences = {state: _differences(state, wanted[state], found[state]) for state in STATES}
         if wanted["trained"] != found["trained"] and not differences["weights"]:
             differences["weights"] = ["the parameters that the optimiser trains"]
+        theirs, ours = (each.saves.get(step, {}).get("written") for each in (straight, leg))
+        if leg.start and theirs and ours and len(theirs) != len(ours):  # as when the best score is forgotten
+            differences["checkpoint"] = [f"it writes {' and '.join(ours)}, not {' and '.join(theirs)}"]
         yield step, {state: how for state, how in differences.items() if how}
 
 
@@ -155,6 +172,10 @@ def _notes(straight: Leg, leg: Leg, step: int, differences: Differences) -> list
             notes.append(
                 f"Its batch is the one that the uninterrupted run had at step {batches.index(batch) + 1}."
             )
+    if set(differences) - {"checkpoint"} == {"updates"}:
+        notes.append(
+            "The gradients are equal, so the update reads something else, such as a velocity or a rate."
+        )
     if _were_restored(straight, leg, differences):
         notes.append(
             "The generators were restored, but then drawn from differently. "

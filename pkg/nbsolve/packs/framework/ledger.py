@@ -1,14 +1,17 @@
 """What a trace of events says about its resources. The explorer steers by this, and the check judges by it."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-ENDLESS = "never ends"
+ENDLESS = "is still going"
+MAX_TURNS = 20_000
 
 
 class Event(NamedTuple):
-    kind: str  # acquire, release, lock, unlock, call, raise, stuck or crash
+    kind: str  # acquire, release, lock, unlock, signal, call, raise, stuck or crash
     text: str
     actor: str
     place: str
@@ -35,9 +38,8 @@ def fault(events: Sequence[Event], ended: bool = True) -> Fault | None:
                 return Fault("double release", f"{event.resource} is released again")
             held[event.resource] -= 1
         elif event.kind == "stuck":
-            return Fault(
-                "deadlock", "the threads never end" if event.text == ENDLESS else "no thread can go on"
-            )
+            endless = f"the threads never end, or not within {MAX_TURNS:,} chances to switch"
+            return Fault("deadlock", endless if event.text == ENDLESS else "no thread can go on")
         elif event.kind == "crash":
             return Fault("crash", f"{event.actor} raises an error that nothing handles")
     if ended and (kept := [origins[resource] for resource in +held]):

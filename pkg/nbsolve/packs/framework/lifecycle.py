@@ -32,6 +32,7 @@ class Lifecycle(Check):
         faults: Annotated[int, Field(ge=0, le=5)] = 1,
         preemptions: Annotated[int, Field(ge=0, le=10)] = 2,
         lines: bool = False,
+        timeouts: bool = False,
         runs: Annotated[int, Field(ge=1, le=1_000_000)] = 2000,
     ) -> None:
         if bool(acquire) != bool(release):
@@ -56,6 +57,7 @@ class Lifecycle(Check):
             "faults": faults,
             "preemptions": preemptions,
             "lines": lines,
+            "timeouts": timeouts,
             "runs": runs,
         }
 
@@ -64,25 +66,42 @@ class Lifecycle(Check):
             report = job(trials, "exploring", edits, seconds, **self._order, seconds_to_search=seconds / 2)
         except Unfinished as unfinished:
             return unfinished.verdict
-        runs, unexplored = int(report["runs"]), report["unfinished"]
         for rows in report["traces"]:
             trace = [Event(*map(str, row)) for row in rows]
             if fault := ledger.fault(trace):
-                return _failed(trace, fault, runs, complete=unexplored is None)
-        if self._order["acquire"] and not report["acquired"]:
+                return _failed(trace, fault, int(report["runs"]), complete=report["unfinished"] is None)
+        return self._faultless(report)
+
+    def _faultless(self, report: Json) -> Verdict:
+        """No fault was found, which says only as much as was tried."""
+        order, unexplored = self._order, report["unfinished"]
+        runs = f"{report['runs']} run{'s' * (report['runs'] > 1)}"
+        refused = [call for call in order["calls"] if call not in report["reached"]]
+        if order["acquire"] and not report["acquired"]:
             advice = "If the resource is what acquire is called with, add handle=arguments."
-            return Verdict("failed", f"Nothing was acquired in {runs} run{'s' * (runs > 1)}. {advice}")
-        detail = f"No leak, double release or deadlock in {runs} run{'s' * (runs > 1)}"
-        metrics = {"runs": runs, "complete": int(unexplored is None)}
+            return Verdict("failed", f"Nothing was acquired in {runs}. {advice}")
+        if refused and refused == order["calls"]:
+            return Verdict("failed", f"None of the calls ever returned in {runs}.")
+        weaknesses = [f"{call} never returned." for call in refused]
+        weaknesses += [
+            f"{target['expression']} was never called, so it never failed."
+            for target in order["fails"]
+            if target["expression"] not in report["reached"]
+        ]
+        if bounds := [f"{name}={str(order[name]).lower()}" for name in report["bounds"]]:
+            weaknesses.insert(0, f"There are orders beyond {', '.join(bounds)}, which were not tried.")
+        detail = f"No {'leak, double release or ' * bool(order['acquire'])}deadlock in {runs}"
         if unexplored is None:
-            return Verdict("passed", f"{detail}, which are all that the bounds allow", metrics=metrics)
-        covered = (
-            f"only orders with under {unexplored} preemptions"
-            if unexplored
-            else "not even the orders with no preemption"
-        )
-        weakness = f"The search was cut off (see runs=), and {covered} were all tried."
-        return Verdict("passed", detail, (weakness,), metrics=metrics)
+            detail += ", which are all that the bounds allow"
+        else:
+            covered = (
+                f"only orders with under {unexplored} preemptions"
+                if unexplored
+                else "not even the orders with no preemption"
+            )
+            weaknesses.insert(0, f"The search was cut off (see runs=), and {covered} were all tried.")
+        metrics = {"runs": report["runs"], "complete": int(unexplored is None)}
+        return Verdict("passed", detail, tuple(weaknesses), metrics=metrics)
 
 
 def _failed(trace: Sequence[Event], fault: ledger.Fault, runs: int, complete: bool) -> Verdict:

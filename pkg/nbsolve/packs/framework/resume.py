@@ -1,6 +1,7 @@
 """The check that N steps equal k steps, a save, a new process, a resume and N-k steps."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Literal
 
@@ -8,13 +9,20 @@ from pydantic import Field
 
 from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict
 from nbsolve.packs.framework import plots
-from nbsolve.packs.framework.divergence import Divergence, Leg, divergence, placed, with_idle_generators
+from nbsolve.packs.framework.divergence import (
+    Divergence,
+    Leg,
+    alteration,
+    divergence,
+    placed,
+    with_idle_generators,
+)
 from nbsolve.packs.framework.settings import Unfinished, job, script_line, words
 
 MAX_STEPS = 10_000
 _RESTARTS, _LAST_HASH_SEED = 3, 2**32 - 1
 _NO_STEP = (
-    "No step of a torch.optim optimiser was seen in the script's own process. If it found a finished run's "
+    "No training step was seen in the script's own process. If it found a finished run's "
     "checkpoint, name that with checkpoint=, and the check will start without it."
 )
 _SEEDING = (
@@ -48,17 +56,18 @@ class Resume(Check):
         self._checkpoint, self._process, self._preserve = checkpoint, process, preserve
         self._at, self._steps = sorted(set(at)), max([steps, *(step + 1 for step in at)])
         self._original: tuple[Leg, Verdict] | None = None
+        self._repeatable: bool | None = None  # whether two runs of the original are equal, once that is known
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         try:
             straight = self._straight(trials, edits, seconds)
+            verdict = _untrained(straight) or self._judged(trials, edits, seconds, straight)
+            if not edits:
+                self._original = straight, verdict
+            elif verdict.passed and self._preserve:
+                return self._altered(trials, seconds, straight) or verdict
         except Unfinished as unfinished:
             return unfinished.verdict
-        verdict = self._judged(trials, edits, seconds, straight)
-        if not edits:
-            self._original = straight, verdict
-        elif verdict.passed and self._preserve:
-            return self._altered(trials, seconds, straight) or verdict
         return verdict
 
     def _straight(self, trials: Trials, edits: Edits, seconds: float, **order: int) -> Leg:
@@ -140,7 +149,7 @@ class Resume(Check):
     def _saving(self) -> str:
         if self._checkpoint:
             return f"Nothing was written to {self._checkpoint}."
-        return "If it does not use torch.save, name its file with checkpoint=."
+        return "If it uses neither torch.save nor safetensors, name its file with checkpoint=."
 
     def _altered(self, trials: Trials, seconds: float, straight: Leg) -> Verdict | None:
         """Any run resumes well once dropout, shuffling and momentum are gone, so a repair must leave them be."""
@@ -149,14 +158,15 @@ class Resume(Check):
         if not self._original:
             return None
         original, verdict = self._original
-        if verdict.passed or verdict.metrics.get("deterministic") == 0:
-            return None  # the task is not to mend the resume, or there is no one run to keep
-        pairs = enumerate(zip(original.steps, straight.steps, strict=False), 1)
-        step = next((step for step, (old, new) in pairs if old["updates"] != new["updates"]), None)
-        ends_sooner = straight.report["finished"] and straight.end < original.end
-        if not step and not ends_sooner:
+        if verdict.passed or _untrained(original) or not alteration(original, straight, repeatable=True):
+            return None  # or the task is not to mend the resume
+        if self._repeatable is None:
+            known = verdict.metrics.get("deterministic")
+            self._repeatable = bool(
+                not divergence(original, self._straight(trials, {}, seconds)) if known is None else known
+            )
+        if not (how := alteration(original, straight, self._repeatable)):
             return None
-        how = f"its weights are others from step {step} on" if step else f"it ends after {straight.end} steps"
         detail = (
             f"It resumes exactly, but the change alters the uninterrupted run: {how}. "
             "Change only what is saved and restored. (preserve=false allows this.)"
@@ -165,6 +175,18 @@ class Resume(Check):
 
     def _job(self, trials: Trials, edits: Edits, seconds: float, legs: Sequence[Json]) -> Json:
         return job(trials, "restarts", edits, seconds, legs=legs, checkpoint=self._checkpoint)
+
+
+def _untrained(straight: Leg) -> Verdict | None:
+    """Such a run would equal any other, however it was resumed."""
+    steps = straight.steps
+    if lost := next((number for number, step in enumerate(steps, 1) if step["NaN"]), None):
+        fault = f"With no resume, its weights are NaN at step {lost}"
+    elif len({held for step in steps for held in (step["trained"], step["updates"][""])}) == 1:
+        fault = f"With no resume, none of its {straight.end} steps changes a weight"
+    else:
+        return None
+    return Verdict("failed", f"{fault}, so nothing can be said of its resume.")
 
 
 def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: bool) -> str:
@@ -181,6 +203,9 @@ def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: 
         ending = f"ends after step {leg.end}" if too_few else "goes on"
         whole = f"{straight.end}{' or more' * (not straight.report['finished'])}"
         return f"{opening}, it {ending}, though the whole run has {whole} steps. First state that differs: step count."
+    if not leg.saves and (due := [step for step in straight.saves if leg.start < step < leg.end]):
+        never = f"it never saves, though the whole run does after step {due[0]}"
+        return f"{opening}, {never}. First state that differs: checkpoint."
     return ""
 
 
@@ -210,6 +235,11 @@ def _passed(straight: Leg, legs: Sequence[Leg]) -> Verdict:
     weaknesses = (
         [] if straight.report["finished"] else [f"Only the first {straight.end} steps were compared."]
     )
+    weaknesses += [
+        f"Stopped after step {earlier.end}, it went back to step {later.start}, and not to its newest checkpoint."
+        for earlier, later in pairwise(legs)
+        if later.start < earlier.end
+    ][:1]
     return Verdict(
         "passed",
         f"{straight.end} steps are equal, bit for bit, with a restart after step {_listed(stops)}",

@@ -10,6 +10,7 @@ from pathlib import Path
 from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, denial, trimmed
 
 _TARGET = re.compile(r"(?P<place>(?:[A-Za-z]:[/\\])?[^:]+?\.py|[\w.]+):(?P<expression>.+)", re.DOTALL)
+_ABSENT = re.compile(r"No module named '(torch|numpy)'")
 
 
 class Unfinished(Exception):
@@ -95,6 +96,9 @@ def job(trials: Trials, name: str, edits: Edits, seconds: float, **order: object
     """The report of a module in `jobs`. If it or one of its `legs` has an error, so has the last."""
     trial = trials.job(f"{__package__}.jobs.{name}", edits, seconds, {}, **order)
     if trial.report is None:
+        if absent := _ABSENT.search(trial.output):
+            detail = f"The framework pack needs {absent[1]}, which the project's Python lacks: pip install torch numpy"
+            raise Unfinished(Verdict("could not run", detail))
         raise Unfinished(Verdict("failed", f"{trimmed(trial.output)}\n{trial.ending}".strip()))
     legs = trial.report.get("legs", [trial.report])
     if error := legs[-1].get("error"):

@@ -70,15 +70,24 @@ class Transition(Check):
 
     def _expected(self, trials: Trials, seconds: float) -> Json:
         """From the unchanged workspace, in a process that no candidate has run in."""
+        from nbsolve.packs.framework.closeness import undefined
+
         report = job(trials, "stepping", {}, seconds, **self._reference, **self._order)
         if not any(
             step.get("outputs") or (step["updates"] and "buffers" not in step) for step in report["steps"]
         ):
-            raise Unfinished(Verdict("failed", "It returns no tensor, and takes no optimiser step."))
+            raise Unfinished(
+                Verdict("failed", "It returns no tensor, and takes no step of a torch.optim optimiser.")
+            )
+        if 1 in (shares := undefined(report)):
+            detail = (
+                f"At step {shares.index(1) + 1} it gives only NaN. Choose inputs for which it is defined."
+            )
+            raise Unfinished(Verdict("failed", detail))
         return report
 
     def _verdict(self, wanted: Json, found: Json) -> Verdict:
-        from nbsolve.packs.framework.closeness import KINDS, gaps
+        from nbsolve.packs.framework.closeness import KINDS, gaps, undefined
 
         measured = list(gaps(wanted, found, self._tolerance, self._script))
         wrong = [gap for gap in measured if gap.excess > 1]
@@ -111,6 +120,8 @@ class Transition(Check):
         weaknesses = [
             f"Of a large tensor, only {wanted['sample']} values and the norm were compared."
         ] * sampled
+        if any(shares := undefined(wanted)):
+            weaknesses.append(f"Up to {max(shares):.0%} of a step's values are NaN, in both.")
         detail = f"{len(measured)} tensors in {steps} steps agree with the reference's"
         return Verdict("passed", detail, tuple(weaknesses), metrics=metrics, plots=figures)
 

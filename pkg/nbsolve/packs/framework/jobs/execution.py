@@ -1,13 +1,14 @@
 """One run of a scenario, which takes the first option of each choice but where it is told to depart."""
 
+from __future__ import annotations
+
 import gc
 import inspect
 import random
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
-from functools import partial, reduce, wraps
+from functools import partial
 from io import StringIO
 from types import FrameType
 from typing import Any, NamedTuple
@@ -15,7 +16,9 @@ from unittest.mock import patch
 
 from nbsolve.packs import describe
 from nbsolve.packs.framework import ledger
+from nbsolve.packs.framework.jobs.declared import Declared, Resources, Unsupported
 from nbsolve.packs.framework.jobs.loading import Data, evaluate, is_own, module_of, own_modules, run_script
+from nbsolve.packs.framework.jobs.signals import noting_signals
 from nbsolve.packs.framework.jobs.threads import Halt, Scheduler, place
 from nbsolve.packs.framework.ledger import Event
 
@@ -35,18 +38,18 @@ class Execution:
         self.events: list[Event] = []
         self.choices: list[Choice] = []
         self.given_up = False
+        self.refusal = ""  # why the scenario cannot be explored
+        self.reached: set[str] = set()  # the calls that returned, and the functions that could have failed
+        self.bounds: set[str] = set()  # the settings that kept it from more choices
         self._job, self._departures, self._bound = job, departures, bound
         self._scheduler = Scheduler(self._choose, self._note, self._crashed)
-        self._names: dict[object, str] = {}
-        self._kept: list[object] = []  # so that no id is used twice
-        self._kinds: Counter[str] = Counter()
         self._faults, self._undo = 0, ExitStack()
-        self._key_size = 1  # how many of its arguments name what a call releases
 
     def run(self) -> None:
         for name in own_modules():  # so that their globals start afresh
             del sys.modules[name]
         random.seed(0)
+        self._scheduler.hasty = self._job["timeouts"]
         if self._job["lines"]:
             self._scheduler.tracer = self._trace
         with (
@@ -54,25 +57,57 @@ class Execution:
             redirect_stdout(StringIO()),
             redirect_stderr(StringIO()),
             patch("sys.path", [*sys.path]),
+            patch("asyncio.BaseEventLoop.run_forever", partial(_refuse, "asyncio")),
+            patch("multiprocessing.process.BaseProcess.start", partial(_refuse, "multiprocessing")),
+            patch("multiprocessing.pool.Pool.__init__", partial(_refuse, "multiprocessing")),
+            noting_signals(self._note),
         ):
             self._scheduler.run(self._main)
+        if self._scheduler.could_time_out:
+            self.bounds.add("timeouts")
+        if self._scheduler.is_threaded and not self._job["lines"]:
+            self.bounds.add("lines")
 
     def _main(self) -> None:
         job = self._job
-        for role in ("release", "acquire", "fails"):
-            for target in job[role]:
-                self._wrap(target, getattr(self, f"_{role}"))
+        resources = Resources(job["handle"] == "arguments", self._note)
+        for setting, role in (
+            ("release", resources.release),
+            ("acquire", resources.acquire),
+            ("fails", self._fails),
+        ):
+            for target in job[setting]:
+                declared = Declared(setting, target)
+                resources.declare(declared)
+                self._undo.enter_context(declared.replaced(partial(self._intercept, role, declared)))
         if "arguments" in job:
             return run_script(job)
         subject = evaluate(job["run"])
-        if inspect.isfunction(subject):
+        is_named = all(map(str.isidentifier, job["run"]["expression"].split(".")))
+        if inspect.isroutine(subject) or isinstance(subject, partial) or (is_named and callable(subject)):
             subject = subject()
         if job["calls"] or job["end"]:
             self._drive(subject)
+        elif (
+            inspect.iscoroutine(subject)
+            or inspect.isgenerator(subject)
+            or (is_named and subject is evaluate(job["run"]))
+        ):
+            raise Unsupported(
+                f"run gives a {type(subject).__name__}, and nothing runs it. Name a plain function, or add calls=."
+            )
         if ledger.fault(self.events):  # a finaliser may yet release it
             del subject
             gc.collect()
         return None
+
+    def _intercept(
+        self, role: Callable[..., Any], declared: Declared, call: Callable[[], Any], arguments: list[Any]
+    ) -> Any:
+        if self._scheduler.halted:
+            return call()
+        self._scheduler.wait()
+        return role(declared, call, arguments)
 
     def _drive(self, subject: object) -> None:
         job = self._job
@@ -83,96 +118,27 @@ class Execution:
             self._note("call", f"calls {job['calls'][option - 1]}")
             try:
                 eval(f"it.{job['calls'][option - 1]}", names)
-            except (AttributeError, NameError, TypeError):
+                self.reached.add(job["calls"][option - 1])
+            except (AssertionError, AttributeError, NameError, TypeError):
                 raise
             except Exception as error:  # a call out of turn may be refused, if nothing is lost by that
                 if not isinstance(error, Injected):
                     self._note("raise", f"is refused: {type(error).__name__}: {error}"[:100])
+        else:
+            self.bounds |= {"depth"} if job["calls"] else set()
         if job["end"]:
             self._note("call", f"calls {job['end']}")
             eval(f"it.{job['end']}", names)
 
-    def _wrap(self, target: Data, role: Callable[..., Any]) -> None:
-        label = target["expression"]
-        *path, name = label.split(".")
-        owner: object = reduce(getattr, path, module_of(target))
-        original = getattr(owner, name)
-        if inspect.isclass(original):
-            owner, name, original = original, "__init__", original.__init__
-            label += ".__init__"
-        stored = inspect.getattr_static(owner, name)
-        decorated = isinstance(stored, (classmethod, staticmethod))
-        function = stored.__func__ if decorated else original
-        if role == self._release:
-            with suppress(ValueError):
-                given = inspect.signature(function).parameters.values()
-                self._key_size = sum(
-                    each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in given
-                )
-
-        @wraps(function)
-        def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            if self._scheduler.halted:
-                return function(*arguments, **keywords)
-            self._scheduler.wait()
-            return role(label, partial(function, *arguments, **keywords), [*arguments, *keywords.values()])
-
-        self._undo.enter_context(patch.object(owner, name, type(stored)(wrapper) if decorated else wrapper))
-        for module in own_modules().values():  # `from pool import take` has a name of its own
-            vars(module).update(
-                {alias: wrapper for alias, value in vars(module).items() if value is original}
-            )
-
-    def _acquire(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
-        result = call()
-        if self._job["handle"] == "arguments":
-            handles: list[object] = [] if result is False else [tuple(arguments[: self._key_size])]
-        else:
-            handles = _handles(arguments[0] if label.endswith("__init__") else result)
-        for handle in handles:
-            resource = self._name(handle)
-            self._note("acquire", f"acquires {resource}", resource)
-        return result
-
-    def _release(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
-        if self._job["handle"] == "arguments":
-            handles: list[object] = [tuple(arguments[: self._key_size])]
-        else:
-            known = [
-                each
-                for argument in arguments
-                for each in _handles(argument)
-                if self._key(each) in self._names
-            ]
-            # A library's function, such as os.close, is also called for what the scenario did not acquire.
-            own = is_own(sys._getframe(2).f_code.co_filename)
-            handles = known or (_handles(arguments[: self._key_size][-1]) if arguments and own else [])
-        for handle in handles:
-            resource = self._name(handle)
-            self._note("release", f"releases {resource}", resource)
-        return call()
-
-    def _fails(self, label: str, call: Callable[[], Any], arguments: list[Any]) -> Any:
-        if self._faults < self._job["faults"] and self._choose([0, 0]):
+    def _fails(self, declared: Declared, call: Callable[[], Any], _: list[Any]) -> Any:
+        self.reached.add(declared.label)
+        if self._faults == self._job["faults"]:
+            self.bounds.add("faults")
+        elif self._choose([0, 0]):
             self._faults += 1
-            self._note("raise", f"gets an error from {label}")
-            raise Injected(f"{label} was made to fail")
+            self._note("raise", f"gets an error from {declared.label}")
+            raise Injected(f"{declared.label} was made to fail")
         return call()
-
-    def _key(self, handle: object) -> object:
-        if type(handle) is tuple:
-            return tuple(map(self._key, handle))
-        return handle if isinstance(handle, (int, str, bytes)) else ("id", id(handle))
-
-    def _name(self, handle: object) -> str:
-        key = self._key(handle)
-        if key not in self._names:
-            self._kept.append(handle)
-            last = handle[-1] if type(handle) is tuple and handle else handle
-            kind = "handle" if isinstance(last, (int, str, bytes)) else type(last).__name__
-            self._kinds[kind] += 1
-            self._names[key] = f"{kind} #{self._kinds[kind]}"
-        return self._names[key]
 
     def _choose(self, costs: Sequence[int]) -> int:
         if len(costs) == 1:
@@ -191,12 +157,15 @@ class Execution:
                 self._scheduler.halt()
 
     def _crashed(self, error: BaseException) -> None:
-        if not isinstance(error, SystemExit) and not any(
-            isinstance(each, Injected) for each in _causes(error)
-        ):
-            self._note("crash", describe(error, {}), place="")
-            with suppress(Halt):
-                self._scheduler.halt()
+        if isinstance(error, SystemExit) and (not error.code or self._faults):
+            return
+        if any(isinstance(each, Injected) for each in _causes(error)):
+            return
+        if isinstance(error, Unsupported):
+            self.refusal = str(error)
+        self._note("crash", describe(error, {}), place="")
+        with suppress(Halt):
+            self._scheduler.halt()
 
     def _trace(self, frame: FrameType, event: str, _: object) -> Callable[..., Any] | None:
         if event == "line" and not self._scheduler.halted:
@@ -204,11 +173,10 @@ class Execution:
         return self._trace if is_own(frame.f_code.co_filename) else None
 
 
-def _handles(value: object) -> list[object]:
-    """A list is several resources, and None is none."""
-    return [
-        each for each in (value if type(value) is list else [value]) if each is not None and each is not False
-    ]
+def _refuse(library: str, *_: object, **__: object) -> None:
+    raise Unsupported(
+        f"The scenario uses {library}, whose order cannot be chosen. Only threads can be explored."
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -29,13 +29,18 @@ def run(job: Data) -> Data:
     shortest: list[Event] = []
     sound: dict[tuple[Event, ...], None] = {}  # what became of the resources, in the runs without a fault
     bound, runs, acquired = math.inf, 0, False
+    reached: set[str] = set()
+    bounds: set[str] = set()
     while pending and runs < job["runs"] and (not runs or time.monotonic() < deadline):
         branch = heapq.heappop(pending)
         if branch.events >= bound:
             continue
         execution = Execution(job, dict(branch.departures), bound)
         execution.run()
+        if execution.refusal:
+            return {"error": execution.refusal}
         events, runs = execution.events, runs + 1
+        reached, bounds = reached | execution.reached, bounds | execution.bounds
         acquired |= any(event.kind == "acquire" for event in events)
         if not execution.given_up and ledger.fault(events):
             if ledger.length(events) < bound:
@@ -44,8 +49,11 @@ def run(job: Data) -> Data:
             sound[tuple(Event(each.kind, "", "", "", each.resource) for each in events if each.resource)] = (
                 None
             )
-        for each in _branches(execution, branch, job["preemptions"]):
-            heapq.heappush(pending, each)
+        for each in _branches(execution, branch):
+            if each.preemptions > job["preemptions"]:
+                bounds.add("preemptions")
+            else:
+                heapq.heappush(pending, each)
         if len(pending) > _MAX_PENDING:
             pending.sort()
             dropped.append(pending[_MAX_PENDING // 2]._replace(events=0))
@@ -55,14 +63,15 @@ def run(job: Data) -> Data:
         "traces": [shortest, *sound],
         "runs": runs,
         "acquired": acquired,
+        "reached": sorted(reached),
+        "bounds": sorted(bounds),
         "unfinished": min(left, default=None),
     }
 
 
-def _branches(execution: Execution, parent: _Branch, preemptions: int) -> Iterator[_Branch]:
+def _branches(execution: Execution, parent: _Branch) -> Iterator[_Branch]:
     """Each order is reached once, since a run departs from its parent only after the parent's last departure."""
     start = parent.departures[-1][0] + 1 if parent.departures else 0
     for index, choice in enumerate(execution.choices[start:], start):
         for option, cost in enumerate(choice.costs[1:], 1):
-            if parent.preemptions + cost <= preemptions:
-                yield _Branch(parent.preemptions + cost, choice.events, (*parent.departures, (index, option)))
+            yield _Branch(parent.preemptions + cost, choice.events, (*parent.departures, (index, option)))

@@ -1,9 +1,11 @@
 """One process of a training run: it notes the state at each step and each save, and dies where it is told to."""
 
+import importlib.util
 import json
 import math
 import os
 import random
+import re
 import sys
 import threading
 import weakref
@@ -11,7 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
-from typing import Any, NoReturn
+from types import SimpleNamespace
+from typing import Any, NoReturn, cast
 
 import numpy
 import torch
@@ -19,9 +22,10 @@ from torch.optim import Optimizer
 
 from nbsolve.packs.framework.jobs import states
 from nbsolve.packs.framework.jobs.loading import Data, own_modules, reported, root, run_script
-from nbsolve.packs.framework.jobs.watching import Watcher, follow, parameters, seed, tensors
+from nbsolve.packs.framework.jobs.watching import Watcher, follow, leaves, parameters, seed, tensors
 
 _STEPS_AFTER_A_SAVE = 10
+_LOG = re.compile(r"\.(log|txt|csv|jsonl)$|\.tfevents\.")
 
 
 def run_leg(order: Data) -> NoReturn:
@@ -56,6 +60,10 @@ class _Leg(Watcher):
         self._held: set[str] = set()  # states that the generators were given, or had, before the first step
         self._made: dict[str, list[weakref.ref[Any]]] = {"scheduler": [], "scaler": []}
         self._modules: dict[str, torch.nn.Module] = {}
+        self._loss = 0.0  # the sum of all that was differentiated since the last step
+        self._has_optimiser = False
+        self._by_hand: list[torch.Tensor] = []  # what the script itself updates, after the last backward pass
+        self._thread = threading.current_thread()  # that takes the steps
 
     def install(self) -> None:
         super().install()
@@ -72,7 +80,12 @@ class _Leg(Watcher):
             (random, "setstate"),
         ):
             follow(owner, name, self._note_generators)
-        torch.save = self._saving(torch.save)
+        for name in ("__init__", "__setstate__"):
+            follow(Optimizer, name, self._note_optimiser)
+        torch.save = self._saving(torch.save, "obj", "f")
+        if importlib.util.find_spec("safetensors"):
+            writer = vars(importlib.import_module("safetensors.torch"))
+            writer["save_file"] = self._saving(writer["save_file"], "tensors", "filename")
 
     def run(self) -> Data:
         run_script(self._order)
@@ -84,7 +97,18 @@ class _Leg(Watcher):
             self._batches.append(states.digest(data))
         self._modes += [part.training for part in module.modules()]
 
+    def after_backward(self, losses: list[torch.Tensor]) -> None:
+        self._loss += sum(float(loss.detach()) for loss in losses if loss.numel() == 1)
+        if not self._has_optimiser:
+            self._note_updates_by_hand()
+            trained = leaves(losses)
+            stand_in = cast(Optimizer, SimpleNamespace(param_groups=[{"params": trained}], state={}))
+            self.before_step(stand_in)
+            self.after_step(stand_in)
+            self._by_hand = trained
+
     def before_step(self, optimiser: Optimizer) -> None:
+        self._thread = threading.current_thread()
         self._notice_files()
         if self._is_over():
             self.end({"finished": False})
@@ -112,13 +136,15 @@ class _Leg(Watcher):
             "gradients": {"": states.digest(parameter.grad for parameter in trained)},
             "updates": {"": states.digest(trained)},
         }
-        self._steps.append({**self._before, **step, "loss": self.loss})
+        lost = any(parameter.isnan().any() for parameter in trained)
+        self._steps.append({**self._before, **step, "loss": self._loss, "NaN": lost})
         self._modules = {}
         self._begin_step()
 
     def end(self, ending: Data) -> NoReturn:
         """As a pre-empted machine would: with no handler run. Only a save in another thread may finish."""
         if os.getpid() == self._process:
+            self._note_updates_by_hand()
             for thread in threading.enumerate():
                 if not thread.daemon and thread is not threading.current_thread():
                     thread.join(5)
@@ -139,7 +165,15 @@ class _Leg(Watcher):
         return bool(done >= order["limit"] or (tested and done >= order.get("enough", math.inf)))
 
     def _begin_step(self) -> None:
-        self._batches, self._modes, self.loss = [], [], 0.0
+        self._batches, self._modes, self._loss = [], [], 0.0
+
+    def _note_optimiser(self, *_: object, **__: object) -> None:
+        if not self._has_optimiser:  # any backward pass so far was a trial run, and no step
+            self._has_optimiser, self._steps, self._saves, self._by_hand = True, [], {}, []
+
+    def _note_updates_by_hand(self) -> None:
+        if self._by_hand:
+            self._steps[-1]["updates"] = {"": states.digest(self._by_hand)}
 
     def _note_generators(self, *_: object, **__: object) -> None:
         if not self._steps:
@@ -147,39 +181,48 @@ class _Leg(Watcher):
 
     def _save(self, files: list[str]) -> Data:
         step = len(self._steps)
-        save = self._saves.setdefault(step, {"step": step, "files": [], "RNG": {}, "checkpoint": {}})
+        save = self._saves.setdefault(
+            step, {"step": step, "files": [], "written": [], "RNG": {}, "checkpoint": {}}
+        )
         save["files"] += files
         return save
 
     def _notice_files(self) -> None:
         before, self._files = self._files, checkpoints(self._order["checkpoint"])
-        if changed := [file for file, stamp in self._files.items() if before.get(file) != stamp]:
+        changed = [file for file, stamp in self._files.items() if before.get(file) != stamp]
+        # A folder of checkpoints may hold a log too, which grows at each step.
+        if any(_LOG.search(self._order["checkpoint"]) or not _LOG.search(file) for file in changed):
             self._save(sorted(changed, key=lambda file: self._files[file][1]))
 
-    def _saving(self, save: Callable[..., None]) -> Callable[..., None]:
+    def _saving(self, save: Callable[..., None], what: str, where: str) -> Callable[..., None]:
         @wraps(save)
-        def saving(obj: object, f: Any, *arguments: Any, **keywords: Any) -> None:
+        def saving(*arguments: Any, **keywords: Any) -> None:
+            given = dict(zip((what, where), arguments, strict=False)) | keywords
+            f: Any = given.get(where)
             named = isinstance(f, (str, os.PathLike))
             if named:
                 # Data is linked read-only into the private copy until Python opens it. torch's writer is in C++.
                 with suppress(OSError):
                     Path(f).open("wb").close()
-            save(obj, f, *arguments, **keywords)
+            save(*arguments, **keywords)
             file = os.fspath(f) if named else getattr(f, "name", None)
             pattern = self._order["checkpoint"]
             if isinstance(file, str) and (not pattern or checkpoints(pattern) != self._files):
-                self._note_save(obj, [] if pattern else [str(Path(file).absolute())])
+                noted = self._save([] if pattern else [str(Path(file).absolute())])
+                if threading.current_thread() is self._thread:  # or there is no telling which step it is of
+                    noted["written"].append(Path(file).name)
+                    self._note_contents(noted, given[what])
 
         return saving
 
-    def _note_save(self, saved: object, files: list[str]) -> None:
-        save = self._save(files)
+    def _note_contents(self, save: Data, saved: object) -> None:
         save["RNG"] = states.generators()
-        parts = saved.items() if isinstance(saved, dict) else ()
-        for key, part in parts:
+        listed = dict(enumerate(saved)) if isinstance(saved, (list, tuple)) else {}
+        which = f" in file {len(save['written'])} of the step" * (len(save["written"]) > 1)
+        for key, part in (saved if isinstance(saved, dict) else listed).items():
             if arrays := [each for _, each in tensors(part) if each.is_floating_point() and each.ndim]:
                 # Sorted, since loading may leave a dict in another order.
-                save["checkpoint"][f"the saved {key!r}"] = states.digest(
+                save["checkpoint"][f"the saved {'item ' * bool(listed)}{key!r}{which}"] = states.digest(
                     sorted(states.digest([each]) for each in arrays)
                 )
         self._begin_step()  # what came before the save, a resumed run does not repeat

@@ -1,5 +1,7 @@
 """Runs the user's scripts and expressions as Python would."""
 
+from __future__ import annotations
+
 import importlib
 import os
 import runpy
@@ -35,7 +37,10 @@ def run_script(script: Mapping[str, Any]) -> None:
             sys.path.insert(0, str(file.parent))
             main = sys.modules["__main__"] = ModuleType("__main__")
             main.__file__ = str(file)
-            exec(compile(script.get("source") or file.read_bytes(), file, "exec"), vars(main))
+            exec(
+                compile(script.get("source") or file.read_bytes(), file, "exec", dont_inherit=True),
+                vars(main),
+            )
     except SystemExit as ending:
         if ending.code:
             raise
@@ -50,7 +55,7 @@ def module_of(target: Mapping[str, str]) -> ModuleType:
     if place not in sys.modules:
         module = sys.modules[place] = ModuleType(place)
         module.__file__ = root() + Path(place).name
-        exec(compile(target["source"], module.__file__, "exec"), vars(module))
+        exec(compile(target["source"], module.__file__, "exec", dont_inherit=True), vars(module))
     return sys.modules[place]
 
 

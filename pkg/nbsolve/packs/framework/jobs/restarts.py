@@ -75,14 +75,16 @@ def _leg(job: Data, order: Data) -> Data:
 
 
 def _newest(files: list[str], pattern: str) -> str:
-    """The last file written, or the folder that the pattern names and that holds it."""
-    last = Path(files[-1] if files else "")
+    """The file of a save, or the folder that the pattern names and that holds it."""
+    written = [Path(file) for file in reversed(files)]
     if pattern:
-        return next((str(match) for match in Path(root()).glob(pattern) if last.is_relative_to(match)), "")
-    if last.exists():
-        return str(last)
-    # It was written under another name, and moved into place.
-    return str(max(filter(Path.is_file, last.parent.iterdir()), key=lambda file: file.stat().st_mtime_ns))
+        matches = list(Path(root()).glob(pattern))
+        written = [match for file in written for match in matches if file.is_relative_to(match)]
+    elif moved := [file for file in written if not file.exists()]:  # into place, from another name
+        beside = (file for file in moved[0].parent.glob("*") if file.is_file() and file not in written)
+        written += sorted(beside, key=lambda file: -file.stat().st_mtime_ns)[: len(moved)]
+    # The largest, since the best model so far may be saved beside the whole state.
+    return str(max(filter(Path.exists, written), key=lambda file: file.stat().st_size, default=""))
 
 
 def _remove(files: Iterable[str]) -> None:

@@ -29,7 +29,7 @@ def _stepped(job: Data) -> Data:
     seed(job["seed"])
     recorder = _Recorder(job["steps"], job.get("sample"))
     if "arguments" in job:
-        _Script(recorder).run(job)
+        _Script(recorder, job.get("names", [])).run(job)
     elif any(getattr(node, "id", "") == "params" for node in ast.walk(ast.parse(job["code"]["expression"]))):
         _optimiser(job, recorder)
     else:
@@ -121,6 +121,10 @@ def _transition(
     leaves: dict[str, torch.Tensor] = {}
 
     def tracked(name: str, value: Any) -> Any:
+        if type(value) is dict:
+            return {key: tracked(f"{name}[{key!r}]", item) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(tracked(f"{name}[{index}]", item) for index, item in enumerate(value))
         if not isinstance(value, torch.Tensor) or not (value.is_floating_point() or value.is_complex()):
             return value
         leaves[name] = value.detach().requires_grad_()
@@ -142,7 +146,7 @@ def _transition(
         "outputs": outputs,
         "gradients": {name: tensor.grad for name, tensor in {**leaves, **named}.items()},
         "updates": {
-            **{name: value for name, value in after.items() if isinstance(value, torch.Tensor)},
+            **{path: tensor for name, value in after.items() for path, tensor in tensors(value, name)},
             **named,
         },
         "buffers": {name: buffer for name, buffer in module.named_buffers() if name in state},
@@ -179,9 +183,10 @@ class _Enough(BaseException):
 
 
 class _Script(Watcher):
-    def __init__(self, recorder: _Recorder) -> None:
+    def __init__(self, recorder: _Recorder, references: list[str]) -> None:
         super().__init__()
-        self._recorder = recorder
+        self._recorder, self._references = recorder, references
+        self._places: dict[torch.Tensor, str] = {}
         self._outputs: dict[str, list[torch.Tensor]] = {}
         self._names: dict[int, str] = {}
         self._before: list[torch.Tensor] = []
@@ -206,10 +211,8 @@ class _Script(Watcher):
 
     def after_step(self, optimiser: Optimizer) -> None:
         trained = parameters(optimiser)
-        self._recorder.names = [
-            self._names.get(id(each), f"parameter {index}") for index, each in enumerate(trained)
-        ]
-        places = [str(index) for index in range(len(trained))]  # the two scripts may name them differently
+        self._place([each for each in trained if each not in self._places])
+        places = [self._places[each] for each in trained]
         self._recorder.note(
             {
                 "outputs": {name: torch.cat(parts) for name, parts in self._outputs.items()},
@@ -222,3 +225,13 @@ class _Script(Watcher):
         self._outputs = {}
         if len(self._recorder.steps) >= self._recorder.count:
             raise _Enough
+
+    def _place(self, new: list[torch.Tensor]) -> None:
+        """Numbers the parameters of all optimisers as the reference's: by name where it has the same, else in order."""
+        first = len(self._places)
+        names = [self._names.get(id(each), f"parameter {index}") for index, each in enumerate(new, first)]
+        theirs = self._references[first : first + len(new)]
+        same = sorted(set(names)) == sorted(theirs) and len(names) == len(theirs)
+        for index, (parameter, name) in enumerate(zip(new, names, strict=True)):
+            self._places[parameter] = str(first + (theirs.index(name) if same else index))
+        self._recorder.names += names

@@ -1,5 +1,7 @@
 """Runs real threads one at a time, in an order that is chosen for them, on a clock that jumps."""
 
+from __future__ import annotations
+
 import _thread
 import queue
 import sys
@@ -15,9 +17,9 @@ from typing import Any
 from unittest.mock import patch
 
 from nbsolve.packs.framework.jobs.loading import is_own, root
-from nbsolve.packs.framework.ledger import ENDLESS
+from nbsolve.packs.framework.ledger import ENDLESS, MAX_TURNS
 
-_MAX_TURNS, _FAIR_TURNS = 20_000, 100
+_FAIR_TURNS = 100
 _ACTIVE: dict[int, threading.Thread] = vars(threading)["_active"]
 
 
@@ -64,6 +66,8 @@ class Scheduler:
         self.note, self.halted = note, False
         self.tracer: Callable[..., Any] | None = None  # for `sys.settrace` in each thread
         self.lock_numbers = count(1)
+        self.hasty = False  # whether a time-out may fire while another thread can go on
+        self.could_time_out = False
         self._choose, self._on_error = choose, on_error
         self._actors: list[Actor] = []
         self._threads: dict[threading.Thread, Actor] = {}
@@ -74,6 +78,10 @@ class Scheduler:
     def me(self) -> Actor:
         actor: Actor = getattr(self._local, "actor", None) or self._actors[0]
         return actor
+
+    @property
+    def is_threaded(self) -> bool:
+        return len(self._actors) > 1
 
     def run(self, main: Callable[[], object]) -> None:
         """Returns once all but the daemons have ended, or none can go on."""
@@ -110,7 +118,7 @@ class Scheduler:
         seconds: float | None = None,
         waiting: Callable[[], str] = str,
     ) -> bool:
-        """A point at which another thread may run. False if the time ran out, which it does only when all wait."""
+        """A point at which another thread may run. False if the time ran out."""
         if self.halted:
             raise Halt
         me = self.me
@@ -124,13 +132,15 @@ class Scheduler:
         if all(actor.daemon for actor in alive):
             return self.halt()
         options = self._options(me, alive)
-        self._turns += len(self._actors) > 1 or not me.ready()  # so that a long import is no endless loop
-        if not options or self._turns > _MAX_TURNS:
+        self._turns += self.is_threaded or not me.ready()  # so that a long import is no endless loop
+        if not options or self._turns > MAX_TURNS:
             for actor in alive:
                 self.note("stuck", ENDLESS if options else actor.waiting(), actor=actor.name, place="")
             return self.halt()
         # Nothing bounds how long a thread may take, so a sleeper can wake before any of them.
-        sleepers = [actor for actor in alive if actor.asleep and actor not in options and actor is not me]
+        timed = [actor for actor in alive if actor.deadline is not None and actor not in (*options, me)]
+        sleepers = [actor for actor in timed if actor.asleep or self.hasty]
+        self.could_time_out |= sleepers != timed
         costs = [int(options[0] is me and actor is not me) for actor in options] + [1] * len(sleepers)
         chosen = [*options, *sleepers][self._choose(costs)]
         if not chosen.ready() and chosen.deadline is not None:

@@ -41,6 +41,16 @@ def parameters(optimiser: Optimizer) -> list[torch.Tensor]:
     return [parameter for group in optimiser.param_groups for parameter in group["params"]]
 
 
+def leaves(losses: list[torch.Tensor]) -> list[torch.Tensor]:
+    """The tensors that a backward pass gives gradients to."""
+    pending, seen = [loss.grad_fn for loss in losses], {}
+    while pending:
+        if (node := pending.pop()) and node not in seen:
+            seen[node] = getattr(node, "variable", None)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return [leaf for _, leaf in tensors(list(seen.values()))]
+
+
 def follow(owner: object, name: str, listener: Callable[..., object]) -> None:
     """Has `listener` called after each call of a function, with the same arguments."""
     original = getattr(owner, name)
@@ -58,7 +68,6 @@ class Watcher:
     """A step is one call of an optimiser's `step`. Subclasses say what to note."""
 
     def __init__(self) -> None:
-        self.loss = 0.0  # the sum of all that was differentiated since the last step
         self._depth = 0
 
     def install(self) -> None:
@@ -70,24 +79,15 @@ class Watcher:
         )
         register_optimizer_step_pre_hook(lambda optimiser, *_: self.before_step(optimiser))
         register_optimizer_step_post_hook(lambda optimiser, *_: self.after_step(optimiser))
-        follow(torch.autograd, "backward", self._note_loss)
-        call = torch.nn.Module.__call__
-
-        def watched(module: torch.nn.Module, /, *arguments: Any, **keywords: Any) -> Any:
-            self._depth += 1
-            try:
-                result = call(module, *arguments, **keywords)
-            finally:
-                self._depth -= 1
-            if not self._depth and torch.is_grad_enabled():
-                self.after_forward(module, (arguments, keywords), result)
-            return result
-
-        torch.nn.Module.__call__ = watched  # type: ignore[method-assign]
+        self._outermost(torch.nn.Module, "__call__", self._called)
+        self._outermost(torch.autograd, "backward", self._differentiated)
 
     def after_forward(self, module: torch.nn.Module, inputs: object, outputs: object) -> None:
         """For each outermost module that is called while gradients are recorded."""
         raise NotImplementedError
+
+    def after_backward(self, losses: list[torch.Tensor]) -> None:
+        pass
 
     def before_step(self, optimiser: Optimizer) -> None:
         raise NotImplementedError
@@ -95,5 +95,26 @@ class Watcher:
     def after_step(self, optimiser: Optimizer) -> None:
         raise NotImplementedError
 
-    def _note_loss(self, losses: object, *_: object, **__: object) -> None:
-        self.loss += sum(float(loss.detach()) for _, loss in tensors(losses) if loss.numel() == 1)
+    def _outermost(self, owner: object, name: str, listener: Callable[..., None]) -> None:
+        """A model calls its parts, and a backward pass calls again those whose activations were not kept."""
+        original = getattr(owner, name)
+
+        @wraps(original)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            self._depth += 1
+            try:
+                result = original(*arguments, **keywords)
+            finally:
+                self._depth -= 1
+            if not self._depth:
+                listener(arguments, keywords, result)
+            return result
+
+        setattr(owner, name, watched)
+
+    def _called(self, arguments: tuple[Any, ...], keywords: object, result: object) -> None:
+        if torch.is_grad_enabled():
+            self.after_forward(arguments[0], (arguments[1:], keywords), result)
+
+    def _differentiated(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], _: object) -> None:
+        self.after_backward([loss for _, loss in tensors(arguments[:1] or keywords.get("tensors"))])
