@@ -190,7 +190,7 @@ class Build:
         errors = trimmed("\n".join(_CMAKE_ERROR.findall(output)) or output).replace("\n\n", "\n")
         if _DOWNLOAD.search(output) and not self._trials.task.allow_network:
             said = "CMake downloads a dependency, and the sandbox denies that without --allow-network."
-            return Verdict(self.on_build_files if self._edits else "could not run", said)
+            return Verdict("failed" if self._edits else "could not run", said)
         lacks_source = "Cannot find source file" in errors  # which the task may be to write
         named = [os.path.join(self._recipe.source, each) for each in _paths(errors)]  # noqa: PTH118
         return denial(self._trials, output, named) or Verdict(

@@ -65,6 +65,6 @@ def _harness(target: Target, build: Build) -> dict[str, str]:
         os.path.normpath(Path(folder, header))
         for path, text in own.items()
         for header in _INCLUDE.findall(text)
-        for folder in (Path(path).parent, *target.includes)
+        for folder in (str(Path(path).parent), *target.includes)
     }
     return own | {path: build.text(path) for path in headers if guards.is_test(path)}
