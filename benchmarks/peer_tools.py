@@ -58,12 +58,14 @@ def mini_command(environment, url, task, steps, text_based):
     return [*map(str, words), *(word for setting in settings for word in ("-c", setting))]
 
 
-def confined(argv, environment, workspace, seconds):
-    """Runs a command that may run what a model wrote. It can write only in the workspace's parent."""
+def confined(argv, environment, workspace, seconds, python=None):
+    """Runs a command that may run what a model wrote. It can write only in the workspace's parent.
+
+    The checks run on `python`, or else in the peer's own environment.
+    """
     if (sandbox := detect(None)).name == "none":
         sys.exit("There is no sandbox here for the peers to run in.")
-    runtime = Python.find(workspace, str(environment / "bin/python")).runtime
-    policy = Policy(workspace.parent, runtime=tuple(runtime), network=True)
-    return sandbox.run(
-        argv, policy, cwd=workspace, env=QUIET | {"PYTHONDONTWRITEBYTECODE": "1"}, seconds=seconds
-    )
+    own, checking = (Python.find(workspace, str(each)) for each in (environment, python or environment))
+    policy = Policy(workspace.parent, runtime=(*own.runtime, *checking.runtime), network=True)
+    env = QUIET | {"PYTHONDONTWRITEBYTECODE": "1", "PATH": f"{checking.executable.parent}:/usr/bin:/bin"}
+    return sandbox.run(argv, policy, cwd=workspace, env=env, seconds=seconds)

@@ -68,6 +68,8 @@ def read_suite(folder: Path, name: str) -> Suite:
     reader = _Reader(folder.resolve())
     common = reader.files(folder / "common")
     found = sorted(folder.glob("*/task.toml"))
+    if not found and (folder / "task.toml").is_file():
+        raise UsageError(f"{folder} is one task: name the folder above it, with --task {name}.")
     if not found:
         raise UsageError(f"{folder} is not a suite: none of its folders has a task.toml.")
     if forgotten := [
