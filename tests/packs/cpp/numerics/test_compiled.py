@@ -41,6 +41,21 @@ template <class T> std::array<T, 4> step(std::array<T, 4> x, T force) {
   return x;
 }
 """
+CAR = {
+    "inc/tyre.h": 'extern "C" double grip(double slip);\n',
+    "tyre.c": "#include <math.h>\ndouble grip(double slip) { return log(slip); }\n",
+    "car.cpp": """\
+        #include <tyre.h>
+        bool step(const double (&x)[2], const float* u, double next[2]) {
+          next[0] = x[0] + grip(x[1]);
+          next[1] = u[0] > 8 ? 8 : u[0];
+          return x[0] < 5;
+        }
+        void linearise(const double x[], double u, double A[2][2], double (&B)[2][1]) {
+          A[0][0] = 1, A[0][1] = 1 / x[1], B[1][0] = 1;
+        }
+        """,
+}
 BODY = """<inertial><origin xyz="0.1 0.2 0.3" rpy="0.3 0.2 0.1"/><mass value="2"/>
 <inertia ixx="0.3" iyy="0.2" izz="0.25" ixy="0.01" ixz="0" iyz="0.02"/></inertial>"""
 JOINT = """<link name="{0}">{body}</link><joint name="{0}" type="{0}"><parent link="{1}"/><child link="{0}"/>
@@ -89,6 +104,22 @@ def test_eigen_arguments_a_sparse_matrix_and_a_guard(project):
     )
     assert "It threw: past the joint's limit" in check("inputs=2,2x2 outputs=2 at=10").detail
     assert "the size 3, and its type has 2" in check("inputs=2,3x2 outputs=2").detail
+
+
+def test_c_arrays_a_jacobian_in_blocks_other_sources_a_domain_and_a_branch_not_taken(project):
+    root = project(CAR)
+
+    def check(settings=""):
+        spec = "cpp:jacobian function=car.cpp:step jacobian=car.cpp:linearise inputs=2,1 outputs=2"
+        with judging(root, f"{spec} include=inc sources=tyre.c,car.cpp link=m {settings}") as judge:
+            return judge()
+
+    assert (verdict := check()).passed, verdict.detail
+    branch, domain = verdict.weaknesses
+    assert "branch at car.cpp:4," in branch and "not finite were left out" in domain
+    assert "J[1,2] = dy[1]/dx[2] from your Jacobian is 1, not 0" in check("at=0,1,9").detail
+    assert "y[0] from double is nan: not finite" in check("low=-1").detail
+    assert "returned false" in check("at=6").detail
 
 
 def test_a_function_that_crashes_or_hangs_fails(project):

@@ -10,8 +10,9 @@ from scipy.linalg import solve_discrete_are
 import nbsolve
 from nbsolve.errors import UsageError
 from nbsolve.packs.cpp.diagnostics import parsed
-from nbsolve.packs.cpp.numerics import oracle, plots, taping
-from nbsolve.packs.cpp.numerics.comparing import Comparison, Names, Truth, differences
+from nbsolve.packs.cpp.numerics import mpc, oracle, plots, taping
+from nbsolve.packs.cpp.numerics.comparing import Comparison, Names, Truth
+from nbsolve.packs.cpp.numerics.differences import differences
 from nbsolve.packs.cpp.numerics.units import Symbol
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (32, 3))
@@ -34,7 +35,8 @@ class InPython:
 
 def differenced(function, points):
     values = np.array([function(x) for x in points])[..., None]
-    return differences(InPython(function), points, values, np.ones(points.shape[1]))
+    with np.errstate(all="ignore"):
+        return differences(InPython(function), points, values, np.ones(points.shape[1]))
 
 
 def compared(found, truth=None, stored=None):
@@ -52,6 +54,50 @@ def test_differences_accept_exact_derivatives_and_catch_a_small_error_at_any_sca
     assert not compared(exact, truth).faults and truth.unsure < 0.05
     exact[:, 1, 2] *= 1.001
     assert compared(exact, truth).faults == [(1, 2, ["yours"])]
+
+
+def single(x):
+    return x.astype(np.float32).astype(float)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("function", "slope", "error"),
+    [
+        (lambda x: (2e7 + np.sin(x)) - 2e7, np.cos, 1e-3),  # a residual of ranges to satellites
+        (lambda x: (1e8 + x / 1000) - 1e8, lambda x: x * 0 + 1e-3, 0.05),
+        (lambda x: 6e6 + x / 1000, lambda x: x * 0 + 1e-3, 0.1),
+        (lambda x: single(np.sin(single(x))), np.cos, 1e-3),
+        (lambda x: np.sin(1e3 * x), lambda x: 1e3 * np.cos(1e3 * x), 1e-4),
+        (lambda x: np.sin(1e5 * x), lambda x: 1e5 * np.cos(1e5 * x), 1e-3),
+        (lambda x: x + np.sin(1e4 * x) / 1e6, lambda x: 1 + np.cos(1e4 * x) / 100, 0.05),
+        (lambda x: np.exp(30 * x), lambda x: 30 * np.exp(30 * x), 1e-4),
+        (lambda x: np.log(x + 1), lambda x: 1 / (x + 1), 1e-5),
+        (lambda x: np.clip(x, -0.3, 0.3), lambda x: 1.0 * (abs(x) < 0.3), 1e-5),
+    ],
+)
+def test_differences_suit_their_step_to_the_function(function, slope, error, seed):
+    points = np.random.default_rng(seed).uniform(-1, 1, (32, 3))
+    truth, exact = differenced(lambda x: function(x[:2]), points), slope(points)[:, None] * np.eye(2, 3)
+    assert not compared(exact, truth).faults
+    assert len(compared(exact * (1 + error), truth).faults) == 2
+
+
+def test_a_huge_result_excuses_no_error_in_another():
+    right = RIGHT * [[1e12], [1e-3]]
+    assert compared(right * [[1], [1.001]], Truth.exact("the truth", right)).faults
+
+
+def test_nothing_is_sure_of_a_function_that_is_rough_or_not_finite():
+    assert differenced(lambda x: np.sin(1e12 * x.sum(keepdims=True)), POINTS).unsure == 1
+    assert differenced(lambda x: x * np.nan, POINTS).unsure == 1
+
+
+@pytest.mark.parametrize(("share", "least", "most"), [(0.5, 0, 0.01), (0.85, 0.99, 1)])
+def test_the_race_is_seldom_won_by_chance_though_it_is_judged_after_every_round(share, least, most):
+    races = np.random.default_rng(0).random((400, 100)) < share
+    won = [any(mpc._mostly(race[:rounds]) for rounds in range(100)) for race in races]
+    assert least <= np.mean(won) <= most
 
 
 def test_either_slope_is_right_at_a_kink():
@@ -85,6 +131,7 @@ def test_a_sparse_gap_and_a_transposed_matrix_are_told_apart():
     stored = np.ones_like(RIGHT)
     stored[:, 0, 1] = 0
     assert "missing from the sparse" in compared(RIGHT * stored, stored={"yours": stored}).diagnosis
+    assert "more than once" in compared(RIGHT * (2 - stored), stored={"yours": 2 - stored}).diagnosis
     assert "transposed" in compared(RIGHT.transpose(0, 2, 1).reshape(RIGHT.shape)).diagnosis
 
 
@@ -143,6 +190,9 @@ def test_crocoddyls_gain_is_the_riccati_equations():
         ("jacobian function=f.hpp:f inputs=2 at=1,2,3", "2 for each point"),
         ("jacobian function=f.hpp:f inputs=2 tapes=none", "nothing to check"),
         ("jacobian function=typo.hpp:f inputs=2", "no file typo.hpp"),
+        ("tape function=f.hpp:f inputs=2 include=typo", "no folder typo"),
+        ("tape function=f.hpp:f inputs=2 sources=typo.cpp", "no file typo.cpp"),
+        ("tape function=f.hpp:f inputs=2 link=libgsl.so", "library's name"),
         ("rnea model=none.urdf", "URDF file"),
         ("lqr function=f.hpp:f inputs=2", "the state and the control"),
         ("lqr function=f.hpp:f inputs=2,1 r=0", "above 0"),

@@ -1,5 +1,6 @@
 """What all of these checks do: build a unit on the user's function, and measure it in every way."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,16 +12,17 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from nbsolve.packs import Check, Edits, Json, Task, ToolError, Trials, Verdict, trimmed
+from nbsolve.packs import Check, Edits, Json, Task, ToolError, Trials, UsageError, Verdict, trimmed
 from nbsolve.packs.cpp.builds import Build, built
 from nbsolve.packs.cpp.guards import evasion
-from nbsolve.packs.cpp.numerics import plots, taping, units
+from nbsolve.packs.cpp.numerics import coverage, plots, taping, units
 from nbsolve.packs.cpp.numerics.comparing import Comparison, Names, Truth
 from nbsolve.packs.cpp.numerics.driver import Array, Driver, Stopped
 from nbsolve.packs.cpp.numerics.units import Symbol, Unit
 from nbsolve.packs.cpp.recipe import PROGRAM
 
 MAX_ENTRIES = 400_000  # samples x results x inputs
+_UNSURE_NOTED, _UNSURE_REFUSED = 0.05, 0.5  # shares of the entries
 WRITTEN = "your Jacobian"
 Shapes = Sequence[tuple[int, ...]]
 
@@ -61,6 +63,10 @@ class Numerical(Check):
     def __post_init__(self) -> None:
         self._libraries = units.Libraries(self.headers)
         self._function, self._jacobian = self._symbol(self.function), self._symbol(self.jacobian)
+        self._include = [units.named(each, self.task, "folder") for each in self.include]
+        self._sources = [units.named(each, self.task, "file") for each in self.sources]
+        if odd := [each for each in self.link if not re.fullmatch(r"\w[\w.+-]*(?<!\.a)(?<!\.so)", each)]:
+            raise UsageError(f"link= takes a library's name, such as gsl for libgsl.so, not {odd[0]}.")
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         if objection := evasion(trials, edits):
@@ -96,6 +102,8 @@ class Numerical(Check):
         function = self._function
         assert function
         unit = self._plain(trials, edits, function, self._jacobian)
+        if self._jacobian and not is_timed:
+            unit = unit.also("coverage(__gcov_dump)", definition='extern "C" void __gcov_dump();')
         is_template = function.is_template(_text(trials, edits, function.path))
         if self.tapes == "none" or (self._jacobian and not is_template):
             return unit
@@ -123,10 +131,12 @@ class Numerical(Check):
         outputs: int,
         columns: int = 0,
     ) -> Iterator[Program]:
-        recipe = self._libraries.recipe(trials, unit, self.include, self.sources, self.link)
+        recipe = self._libraries.recipe(trials, unit, self._include, self._sources, self.link)
         with built(trials, edits, recipe) as build:
             if build.failure:
                 errors = [each for each in build.diagnostics if each.severity == "error"]
+                if detail := taping.of_signature(errors):
+                    raise Stopped(replace(build.failure, detail=detail))
                 if taping.blame_scalars(errors):
                     detail = taping.of_errors(errors, partial(_line, trials, edits))
                     raise Stopped(replace(build.failure, detail=detail))
@@ -153,6 +163,9 @@ class Numerical(Check):
             answers = driver.ask_each("written", points, 2 * rows * (columns or size))
             found.jacobians[WRITTEN], stored = answers.reshape(count, 2, rows, -1).swapaxes(0, 1)
             found.stored = {WRITTEN: stored} if stored.any() else {}
+        if unit.uses("coverage"):
+            driver.ask("coverage")
+            found.weaknesses += coverage.unreached(program.build, partial(_line, trials, edits))
 
         def replay(method: str) -> None:
             answers = driver.ask_each(method.lower(), points, rows * (1 + 2 * size))
@@ -165,11 +178,11 @@ class Numerical(Check):
             driver.ask("sites")
             exits = taping.exits(driver.remarks, program.build.tidy)
             allowed = [each for each in exits if each.is_allowed(self.branches)]
-            found.weaknesses += [
-                f"The tape keeps one side of the branch at {e.path}:{e.line}." for e in allowed
-            ]
+            if places := dict.fromkeys(each.place for each in allowed):
+                found.weaknesses.append(f"The tape keeps one side of the branch at {', '.join(places)}.")
             if faults := [each for each in exits if each not in allowed]:
                 found.untapeable = taping.of_exits(faults, partial(_line, trials, edits))
+                found.untapeable += " With tapes=none, only your Jacobian is checked." * bool(self._jacobian)
             replay("CppAD")
         if unit.uses("generate") and not found.untapeable:
             driver.ask("generate", points[0])
@@ -181,6 +194,7 @@ class Numerical(Check):
     ) -> Verdict:
         """Derivatives matter only once the values are right."""
         compared = Comparison(replace(names, columns=("",)), points, values, found.values, self.tolerance, {})
+        slopes = slopes if found.jacobians else None
         if slopes and not compared.faults:
             names = replace(names, form="J[{i},{j}] = d{row}/d{column}")
             compared = Comparison(names, points, slopes, found.jacobians, self.tolerance, found.stored)
@@ -195,10 +209,13 @@ class Numerical(Check):
             return replace(verdict, detail=detail, artifacts={"table": compared.table})
         if found.untapeable:
             return replace(verdict, detail=found.untapeable)
-        if slopes and slopes.unsure > 0.05:
-            found.weaknesses.append(
-                f"Finite differences are too rough to judge {slopes.unsure:.0%} of the entries."
-            )
+        if slopes and (unsure := slopes.unsure) > _UNSURE_NOTED:
+            rough = f"Finite differences are too rough to judge {unsure:.0%} of the entries"
+            if unsure > _UNSURE_REFUSED:
+                return replace(
+                    verdict, detail=f"{rough}: set low= and high= to where the function is smooth."
+                )
+            found.weaknesses.append(f"{rough}.")
         agreed = f"{', '.join(compared.found)}: within {compared.worst:.1g} of {compared.truth.source}"
         detail = f"{agreed}, at {len(points)} inputs."
         return replace(verdict, outcome="passed", detail=detail, weaknesses=tuple(found.weaknesses))

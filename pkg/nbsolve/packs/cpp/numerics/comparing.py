@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from nbsolve.packs import Json
-from nbsolve.packs.cpp.numerics.driver import Array, Driver, spelt
+from nbsolve.packs.cpp.numerics.driver import Array, spelt
 
-_STEP = 1e-4  # of an input's scale
-_ROUNDING = 256 * np.finfo(float).eps
+ROUNDING = 256 * np.finfo(float).eps
+_LARGEST_CANCELLED = 1e3  # so that one huge result does not excuse the others
 _MAX_SHOWN, _MAX_ROWS = 5, 20
 _SIDE = 3  # inputs on each side of a threshold before it counts as one
 
@@ -25,9 +25,10 @@ class Truth:
 
     @classmethod
     def exact(cls, source: str, numbers: Array) -> "Truth":
-        sizes = np.abs(np.where(np.isfinite(numbers), numbers, 0))
-        rows = sizes.max(axis=(0, 2), keepdims=True)
-        return cls(source, numbers, np.broadcast_to(1e-10 * rows + _ROUNDING * sizes.max(), numbers.shape))
+        """A number that should be 0 is left with the rounding of its neighbours."""
+        sizes = _sizes(numbers)
+        slack = 1e-10 * _typical(sizes) + ROUNDING * min(sizes.max(), _LARGEST_CANCELLED)
+        return cls(source, numbers, np.broadcast_to(slack, numbers.shape))
 
     def filled(self, other: "Truth") -> "Truth":
         known = np.isfinite(self.numbers + self.slack)
@@ -39,21 +40,19 @@ class Truth:
 
     @property
     def unsure(self) -> float:
-        """The share of entries that hardly constrain anything."""
-        sizes = np.abs(np.nan_to_num(self.numbers)).max(axis=(0, 2), keepdims=True)
-        return float(np.mean(~(self.slack <= 1e-3 * sizes) & (sizes > 0)))
+        """The share of entries that, at most inputs, hardly constrain anything."""
+        sizes = _sizes(self.numbers)
+        is_sure = (self.slack <= 1e-3 * np.maximum(sizes, _typical(sizes))) | (self.numbers == 0)
+        return float(np.mean(np.mean(is_sure & np.isfinite(self.slack), axis=0) < 0.5))
 
 
-def differences(driver: Driver, points: Array, values: Array, scales: Array) -> Truth:
-    """Five-point differences. Their slack grows where two steps disagree, and at a kink."""
-    (count, size), steps = points.shape, _STEP * scales
-    requests = (np.concatenate([point, steps]) for point in points)
-    around = driver.ask_each("around", requests, 4 * size * values.shape[1]).reshape(count, size, 4, -1)
-    far_below, below, above, far_above = around.transpose(2, 0, 3, 1)
-    near, far = (above - below) / (2 * steps), (far_above - far_below) / (4 * steps)
-    kink = (4 * (above + below) - (far_above + far_below) - 6 * values) / (2 * steps)
-    rounding = _ROUNDING * np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0) / steps
-    return Truth("finite differences", (4 * near - far) / 3, 2 * np.abs(near - far) + np.abs(kink) + rounding)
+def _sizes(numbers: Array) -> Array:
+    return np.abs(np.where(np.isfinite(numbers), numbers, 0))
+
+
+def _typical(sizes: Array) -> Array:
+    """Of each row."""
+    return np.asarray(np.median(sizes.max(axis=2, keepdims=True), axis=0))
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Comparison:
     truth: Truth
     found: Mapping[str, Array]  # by method
     tolerance: float
-    stored: Mapping[str, Array]  # of a sparse method: whether it has each entry
+    stored: Mapping[str, Array]  # of a sparse method: how often it has each entry
 
     @cached_property
     def excess(self) -> dict[str, Array]:
@@ -145,16 +144,19 @@ class Comparison:
         extent = (
             f"at {(excess > 1).sum()} of {len(excess)} inputs{f', those with {where[1]}' if where else ''}"
         )
-        head = f"{self.names.entry(row, column)} from {', '.join(methods)} is {found:.6g}, not {wanted:.6g}"
+        head = f"{self.names.entry(row, column)} from {', '.join(methods)} is {found:.6g}"
+        head += f", not {wanted:.6g}" if np.isfinite(wanted) else ""
         return f"{head}: {self._pattern(method, row, column)} {extent}."
 
     def _pattern(self, method: str, row: int, column: int) -> str:
         at = self.excess[method][:, row, column] > 1, row, column
         found, wanted = self.found[method][at], self.truth.numbers[at]
         if not np.isfinite(found).all():
-            return "not finite (sqrt, log or a division at 0, even on the unused side of a CondExp)"
+            return "not finite (sqrt, log or a division at or past 0, even on the unused side of a CondExp)"
         if method in self.stored and not self.stored[method][at].any():
             return "missing from the sparse entries"
+        if method in self.stored and (self.stored[method][at] > 1).all():
+            return "stored more than once, and repeats add up,"
         if not found.any():
             return "zero"
         if len(found) > 1 and np.allclose(found / wanted, ratio := found[0] / wanted[0], rtol=1e-5, atol=0):

@@ -27,8 +27,7 @@ class Lqr(Control):
         self._gain = self._symbol(self.gain)
 
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        points = self._points(self._goal)
-        derivatives, found, known = self._examined(trials, edits, seconds, points)
+        derivatives, found, known = self._examined(trials, edits, seconds, self._goal)
         if not derivatives.passed:
             return derivatives
         # The goal comes first. The other problems keep a solver from fitting only that one.
@@ -44,7 +43,9 @@ class Lqr(Control):
             answers = self._users(trials, edits, seconds, [own[index] for index in solvable])
         else:
             answers = answers[solvable]
-        return self._regulated(derivatives, points[chosen][solvable], true[0], wanted[solvable], answers)
+        return self._regulated(
+            derivatives, known.points[chosen][solvable], true[0], wanted[solvable], answers
+        )
 
     def _problems(self, jacobians: Array) -> list[Problem]:
         factors = 4 ** np.random.default_rng(self.seed).uniform(-1, 1, (len(jacobians), self._size))

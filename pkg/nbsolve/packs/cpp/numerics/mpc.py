@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from math import comb
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -14,8 +13,10 @@ from nbsolve.packs.cpp.numerics import plots, units
 from nbsolve.packs.cpp.numerics.control import Control
 from nbsolve.packs.cpp.numerics.derivatives import Numbers, sized, unusable
 from nbsolve.packs.cpp.numerics.driver import Array, Driver, Stopped, spelt
+from nbsolve.packs.cpp.numerics.units import Symbol
 
-_MAX_ROUNDS, _CHANCE = 60, 0.005
+_MAX_ROUNDS, _CHANCE = 100, 0.005
+_MOSTLY = 0.8  # the share of rounds that the sign test is quickest to tell from a half
 _VISITED = 16  # states of the loop at which the derivatives are compared too
 _JITTER = 0.01  # of each round's start, so that no answer can be remembered
 _COST_MARGIN = 1.01
@@ -44,7 +45,7 @@ class Mpc(Control):
             sized(self.start, self._nx, "start"),
             sized(self.limits, self._nu, "limits"),
         )
-        self._baseline = self._symbol(self.baseline)
+        self._baseline = Symbol.of(self.baseline, self.task, may_be_outside=True) if self.baseline else None
 
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         old = replace(self._plain(trials, {}, self._reference, self._baseline), role="baseline")
@@ -58,12 +59,11 @@ class Mpc(Control):
                     self._started(trials, {}, seconds, old, self._shapes, self._nx)
                 ).driver
                 path = self._loop(baseline, self._start)
+                points = self._points(baseline, [path[:: -(-self.steps // _VISITED)]])
+                known = self._known(baseline, points, self._source)
             except Stopped as stopped:
                 raise unusable("baseline", stopped) from None
-            points = self._points(path[:: -(-self.steps // _VISITED)])
-            verdict = self._held(trials, edits, program, points, self._known(baseline, points, self._source))[
-                0
-            ]
+            verdict, *_ = self._held(trials, edits, program, known)
             return self._raced(verdict, baseline, program.driver, path) if verdict.passed else verdict
 
     def _loop(self, driver: Driver, start: Array) -> Array:
@@ -97,7 +97,7 @@ class Mpc(Control):
         }
         times: dict[Driver, list[float]] = {baseline: [], candidate: []}
         ratios = np.zeros(0)
-        while len(ratios) < _MAX_ROUNDS and not (self._is_faster(ratios) or _mostly(ratios < self.speedup)):
+        while len(ratios) < _MAX_ROUNDS and not self._is_settled(ratios):
             start = self._start + _JITTER * random.uniform(-1, 1, self._nx)
             for driver in list(times)[:: 1 if len(ratios) % 2 else -1]:
                 taken = self._loop(driver, start)
@@ -110,12 +110,16 @@ class Mpc(Control):
         speedup, cost = float(np.median(ratios)), costs[candidate] / (costs[baseline] or 1)
         error = float(np.abs(path[-1] - self._goal)[: self._nx].max())
         rival = self._baseline.name if self._baseline else "finite differences"
+        is_cut_short = len(ratios) < _MAX_ROUNDS and not self._is_settled(ratios)
+        slow = (
+            "The time ran out before the rounds could tell which is faster: raise --trial-timeout, or lower steps=."
+            if is_cut_short
+            else f"The derivatives are right, but not measurably faster (speedup={self.speedup:g})."
+        )
         faults = {
             f"The loop costs {cost:.3g} times the baseline's.": cost > _COST_MARGIN,
             f"The loop ends {error:.3g} from the goal, and reach={self.reach:g}.": error > self.reach,
-            f"The derivatives are right, but not measurably faster (speedup={self.speedup:g}).": not self._is_faster(
-                ratios
-            ),
+            slow: not self._is_faster(ratios),
         }
         timing = (
             f"A step takes {new:.3g} ms, and {old:.3g} ms with {rival}: {speedup:.2f}x, "
@@ -142,8 +146,11 @@ class Mpc(Control):
     def _is_faster(self, ratios: Array) -> bool:
         return _mostly(ratios > 1) and bool(np.median(ratios) >= self.speedup)
 
+    def _is_settled(self, ratios: Array) -> bool:
+        """An early median could be on either side of `speedup` by chance."""
+        return _mostly(ratios > self.speedup) or _mostly(ratios < self.speedup)
+
 
 def _mostly(outcomes: np.ndarray) -> bool:
-    """A sign test: too many hold for it to be chance."""
-    count = len(outcomes)
-    return bool(sum(comb(count, each) for each in range(int(outcomes.sum()), count + 1)) / 2**count < _CHANCE)
+    """Too many hold for it to be chance. As a likelihood ratio, this sign test may be tried after every round."""
+    return bool(np.where(outcomes, 2 * _MOSTLY, 2 * (1 - _MOSTLY)).prod() >= 1 / _CHANCE)

@@ -49,6 +49,10 @@ class Exit:
     outcomes: set[str] = field(default_factory=set)
 
     @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.path else "a line outside the workspace"
+
+    @property
     def is_branch(self) -> bool:
         return not self.operation[:1].isalpha()
 
@@ -90,7 +94,16 @@ def exits(remarks: Iterable[tuple[str, str]], tidy: Callable[[str], str]) -> lis
 
 
 def of_exits(found: Sequence[Exit], line: Line) -> str:
-    return _listed([(each.path, each.line, each.cause) for each in found], line)
+    causes: dict[tuple[str, int], str] = {}
+    for each in found:
+        causes.setdefault((each.path, each.line), each.cause)
+    return _listed([(*place, cause) for place, cause in causes.items()], line)
+
+
+def of_signature(errors: Sequence[Diagnostic]) -> str:
+    """What `native/call.hpp` has against the function's signature."""
+    found = next(filter(None, (re.search(r"failed: nbsolve: (.*)", each.message) for each in errors)), None)
+    return f"The function cannot be called: {found[1]}." if found else ""
 
 
 def blame_scalars(errors: Sequence[Diagnostic]) -> bool:
@@ -111,6 +124,10 @@ def of_errors(errors: Sequence[Diagnostic], line: Line) -> str:
     return _listed([(*place, cause) for place, cause in sorted(found.items())], line)
 
 
+def is_users(path: str) -> bool:
+    return path != MAIN and not path.startswith(("/", "<", "?"))
+
+
 def _cause(message: str, source: str) -> str:
     for in_message, in_source, cause in _CAUSES:
         if (said := re.search(in_message, message)) and re.search(
@@ -124,7 +141,7 @@ def _innermost(places: Iterable[str]) -> tuple[str, int]:
     """The first that is in the workspace."""
     for found in filter(None, map(_PLACE.match, places)):
         path = os.path.normpath(found["path"])
-        if path != MAIN and not path.startswith(("/", "<", "?")):
+        if is_users(path):
             return path, int(found["line"])
     return "", 0
 

@@ -1,11 +1,13 @@
 """The thin unit that a candidate compiles, and the costly parts that are compiled once for it."""
 
+import hashlib
 import os
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from nbsolve.packs import Task, Trials, UsageError
 from nbsolve.packs.cpp.builds import prebuilt
@@ -17,7 +19,7 @@ MAIN = "nbsolve_numerics.cpp"
 CPPAD = ("cppad/cppad.hpp", "cppad/cg.hpp", "eigen3/Eigen/Core")
 PINOCCHIO, CROCODDYL = "pinocchio/codegen/cppadcg.hpp", "crocoddyl/core/solvers/box-fddp.hpp"
 _NATIVE = Path(__file__).with_name("native")
-_HEADER, _OUTSIDE = "precompiled.hpp", "nbsolve_reference.hpp"
+_HEADER = "precompiled.hpp"
 _FLAGS = (
     *("-std=c++20", "-DNDEBUG", "-w", "-pie"),
     # What Pinocchio's own CMake files define, for a function that calls it.
@@ -25,6 +27,7 @@ _FLAGS = (
     *("-DBOOST_MPL_CFG_NO_PREPROCESSED_HEADERS", "-DBOOST_FUSION_INVOKE_MAX_ARITY=12"),
 )
 _PLACES = ("-g1", "-fno-optimize-sibling-calls")  # so that a call can be traced to its line
+_COVERAGE = ("--coverage", "-fprofile-filter-files=/tree/")  # of the workspace's lines alone
 _RPATH = "-Wl,--disable-new-dtags"  # so that the search path serves the libraries' own dependencies too
 _SYMBOL = re.compile(r'(?P<path>[^"\n]+?):(?P<name>(?:[A-Za-z_]\w*::)*[A-Za-z_]\w*)')
 
@@ -39,14 +42,13 @@ class Symbol:
     def of(cls, text: str, task: Task, may_be_outside: bool = False) -> "Symbol":
         if not (found := _SYMBOL.fullmatch(text)):
             raise UsageError(f"Name a function as FILE:NAME, such as arm.hpp:arm::step, not {text!r}.")
-        path = Path(os.path.relpath(task.root / found["path"], task.root))
-        if (is_outside := ".." in path.parts) and not may_be_outside:
-            raise UsageError(f"{found['path']} is outside the workspace.")
-        if not ((task.root / path).is_file() or path.as_posix() in task.edit):  # the task may be to write it
-            raise UsageError(f"There is no file {found['path']}.")
-        if is_outside:
-            return cls(_OUTSIDE, found["name"], (task.root / path).read_text("utf-8-sig", "replace"))
-        return cls(path.as_posix(), found["name"])
+        path = named(found["path"], task, "file", may_be_outside)
+        if path.startswith("../"):
+            source = (task.root / path).read_text("utf-8-sig", "replace")
+            return cls(
+                f"nbsolve_{hashlib.sha256(source.encode()).hexdigest()[:8]}.hpp", found["name"], source
+            )
+        return cls(path, found["name"])
 
     def is_template(self, source: str) -> bool:
         """So it is taken to be, unless this text of its file declares it as a plain function."""
@@ -66,13 +68,17 @@ class Unit:
     role: str = "candidate"  # builds of different roles can be open at once
 
     @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(each.path for each in self.symbols))
+
+    @property
     def source(self) -> str:
         commands = ", ".join(f"nbsolve::{command}" for command in self.commands)
         return "\n".join(
             [
                 f"// The {self.role}.",
                 "#define main nbsolve_unused_main",
-                *(f'#include "{path}"' for path in dict.fromkeys(each.path for each in self.symbols)),
+                *(f'#include "{path}"' for path in self.paths),
                 "#undef main",
                 *self.definitions,
                 f"int main() {{ const nbsolve::Command all[] = {{{commands}}};",
@@ -90,6 +96,17 @@ class Unit:
 
     def uses(self, command: str) -> bool:
         return any(each.startswith(f"{command}(") for each in self.commands)
+
+
+def named(text: str, task: Task, kind: Literal["file", "folder"], may_be_outside: bool = False) -> str:
+    """A path, from the workspace's root."""
+    path = Path(os.path.relpath(task.root / text, task.root))
+    if ".." in path.parts and not may_be_outside:
+        raise UsageError(f"{text} is outside the workspace.")
+    exists = (task.root / path).is_file() if kind == "file" else (task.root / path).is_dir()
+    if not (exists or path.as_posix() in task.edit):  # the task may be to write it
+        raise UsageError(f"There is no {kind} {text}.")
+    return path.as_posix()
 
 
 def on_scalar(name: str, scalar: str, callee: str) -> str:
@@ -127,12 +144,15 @@ class Libraries:
         parts = [self._part(trials, names, [*_FLAGS, _level(is_timed)]) for names in extras]
         parts.append(self._part(trials, ["driver.cpp", "tapes.cpp"], [*_FLAGS, _level(is_timed=False)]))
         libraries = ["cppad_lib", "dl", *["crocoddyl"] * is_timed, *link]
+        outside = {each.path: each.text for each in unit.symbols if each.text}
+        # The unit has its own files already, and the workspace's must not define an outside file's names.
+        others = [each for each in sources if not (outside or each in unit.paths)]
         return program(
-            [MAIN, *sources],
-            files={MAIN: unit.source} | {each.path: each.text for each in unit.symbols if each.text},
+            [MAIN, *others],
+            files={MAIN: f'#include "{header}"\n{unit.source}', **outside},
             include=[".", *include, *self._include],
             link=[*(part / "libprogram.a" for part in parts), *map(self._library, libraries), _RPATH],
-            flags=[*flags, "-include", str(header)],
+            flags=[*flags, *_COVERAGE * unit.uses("coverage")],
             read=[header.parent],
         )
 

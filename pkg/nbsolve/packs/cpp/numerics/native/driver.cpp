@@ -70,7 +70,11 @@ Command around(Function<double>* function) {
       for (int steps : {-2, -1, 1, 2}) {
         Numbers x(given.begin(), given.begin() + layout.inputs);
         x[i] += steps * given[layout.inputs + i];
-        for (double y : evaluate(function, x)) all.push_back(y);
+        try {
+          for (double y : evaluate(function, x)) all.push_back(y);
+        } catch (const std::exception&) {  // the step has left the function's domain
+          all.insert(all.end(), layout.outputs, NAN);
+        }
       }
     return all;
   }};
@@ -83,6 +87,10 @@ Command written(Jacobian* jacobian) {
     jacobian(x.data(), both.data(), both.data() + size);
     return both;
   }};
+}
+
+Command coverage(void (*dump)()) {
+  return {"coverage", [=](const Numbers&) { return dump(), Numbers(); }};
 }
 
 }  // namespace nbsolve

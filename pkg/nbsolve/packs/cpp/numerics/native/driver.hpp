@@ -21,7 +21,7 @@ extern Layout layout;
 
 template <class T> using Function = void(const T* x, std::vector<T>& y);
 
-// Fills a row-major matrix of zeros. A sparse one also marks the entries that it stores, if asked.
+// Fills a row-major matrix of zeros. A sparse one also counts how often it stores each entry, if asked.
 using Jacobian = void(const double* x, double* matrix, double* stored);
 
 struct Command {
@@ -35,6 +35,7 @@ void say(const char* name, const std::string& words);
 Command values(Function<double>*);
 Command around(Function<double>*);
 Command written(Jacobian*);
+Command coverage(void (*dump)());
 Command control(Function<double>*, Jacobian*);
 
 }  // namespace nbsolve
