@@ -7,8 +7,6 @@ import pytest
 import nbsolve
 from scripted import ScriptedModel
 
-pytestmark = pytest.mark.slow
-
 OPENING = """
 import os, sys, torch
 from torch import nn
@@ -68,17 +66,22 @@ BEST = """
     model = nn.Linear(1, 1)
     model(torch.ones(1)).backward()  # to see that it fits
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    start, best = 0, 9
+    start, best, kept, total = 0, 9, [nn.Linear(1, 1)], torch.zeros(2)
     if flags[1:]:
         state = torch.load(flags[1])
         model.load_state_dict(state["model"])
         start, best = state["step"], best if "forgets" in flags else state["best"]
+        total = total if "total" in flags else state["total"]
+        if "listed" not in flags:
+            kept[0].load_state_dict(model.state_dict())
     for step in range(start, 2):
         optimizer.zero_grad()
         model(torch.ones(1)).backward()
         optimizer.step()
         better, best = step < best, min(step, best)
-        torch.save({"model": model.state_dict(), "step": step + 1, "best": best, "notes": "x" * 999}, "tmp")
+        kept[0].load_state_dict(model.state_dict())
+        total += 1
+        torch.save({"model": model.state_dict(), "step": step + 1, "best": best, "total": total}, "tmp")
         os.replace("tmp", "last.pt")
         if better:
             torch.save(model.state_dict(), "best.pt")
@@ -93,8 +96,10 @@ RESUMES = {
     'script="pair.py workers"': "8 steps are equal",
     "script=pair.py checkpoint=out": "8 steps are equal, bit for bit, with a restart after step 4",
     'script="pair.py second"': "differs at step 6. First state that differs: optimiser.",
-    'script="pair.py mean"': "First state that differs: checkpoint.",
+    'script="pair.py mean"': "First state that differs: weights.\n- weights: mean",
     'script="best.py keeps" resume={checkpoint}': "2 steps are equal",
+    'script="best.py listed" resume={checkpoint}': "weights: kept[0]",
+    'script="best.py total" resume={checkpoint}': "checkpoint: the saved 'total'",
     'script="best.py forgets" resume={checkpoint}': "it writes tmp and best.pt, not tmp",
 }
 LAYERS = """
@@ -129,8 +134,13 @@ TRANSITIONS = {
 }
 
 
-def test_each_style_gets_the_right_verdict(project, monkeypatch):
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.mark.slow
+def test_each_style_gets_the_right_verdict(project):
     scripts = {"hand.py": BY_HAND, "pair.py": PAIR, "best.py": BEST, "net.py": LAYERS}
     root = project({name: OPENING + dedent(code) for name, code in scripts.items()})
     wanted = {f"framework:resume {settings}": said for settings, said in RESUMES.items()}
@@ -167,26 +177,27 @@ def repaired(root, fixes):
         result = nbsolve.solve(
             check="framework:resume script=train.py", edit="train.py", workspace=root, **model
         )
-    return result, [str(request["messages"][-1]) for request in server.requests]
+    return result, [str(request["messages"]) for request in server.requests]
 
 
-def test_a_repair_may_not_drop_the_average_or_save_or_train_less(project, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+@pytest.mark.slow
+def test_a_repair_may_not_change_the_training_or_save_or_train_less(project):
     code = OPENING + dedent(AVERAGED)
     mended = code.replace("(weights)", "(weights)\n    ema.load_state_dict(mean)")
     fixes = {
+        mended.replace("lr=0.1", "lr=0.2"): "its weights are others from step 1 on",
         code.replace("0.5", "0.0"): "the weights of ema are others",
         mended.replace("    torch.save", "    step or torch.save"): "it saves at 1 of its steps, not 4",
         mended.replace("start, 4", "start, 2"): "it ends after 2 steps",
     }
     result, requests = repaired(project({"train.py": code}), [*fixes, mended])
     assert result.status == "verified"
+    assert "First state that differs: weights" in requests[0] and "Restore generators last" in requests[0]
     for said, request in zip(fixes.values(), requests[1:], strict=True):
         assert said in request
 
 
-def test_a_script_that_neither_seeds_nor_saves_can_be_given_both(project, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+def test_a_script_that_neither_seeds_nor_saves_can_be_given_both(project):
     mended = (OPENING + dedent(AVERAGED)).replace("(weights)", "(weights)\n    ema.load_state_dict(mean)")
     code = mended.replace("torch.manual_seed(0)", "").replace("torch.save", "print")
     assert repaired(project({"train.py": code}), [mended])[0].status == "verified"

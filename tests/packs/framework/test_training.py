@@ -9,7 +9,6 @@ import pytest
 from nbclient import NotebookClient
 
 import nbsolve
-from scripted import ScriptedModel
 
 TRAIN = """
     import argparse, copy, os, pickle, random, sys
@@ -92,7 +91,7 @@ RESUMES = {
     "order": "First state that differs: data order.",
     "buffers": "First state that differs: buffers.",
     "eval": "mode is eval, not train",
-    "shadow": "checkpoint: the saved 'shadow'",
+    "shadow": "First state that differs: weights.\n- weights: shadow",
     "ignored": "it starts from the initial weights",
     "repeated": "First state that differs: step count.",
     "crash": "The resumed run failed.\ntrain.py, line 48",
@@ -137,7 +136,7 @@ def test_resume_names_the_state_that_differs_and_leaves_the_users_files_alone(pr
 SMALL = """
     import os, torch
     torch.manual_seed(0)
-    words = {WORDS}
+    words = list(set("abcdefghijklmnop"))
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     start = 0
@@ -154,28 +153,9 @@ SMALL = """
 
 @pytest.mark.slow
 def test_the_order_of_a_set_is_not_hidden_by_forks(project):
-    root = project({"train.py": SMALL.replace("{WORDS}", 'list(set("abcdefghijklmnop"))')})
+    root = project({"train.py": SMALL})
     [found] = nbsolve.check("framework:resume script=train.py", workspace=root).checks
     assert "not deterministic" in found["detail"]
-
-
-@pytest.mark.slow
-def test_a_repair_may_not_pass_by_changing_the_training(project):
-    root = project({"train.py": SMALL.replace("{WORDS}", '"abc"')})
-    code = (root / "train.py").read_text()
-    fixes = [
-        code.replace(", momentum=0.9", ""),
-        code.replace("(weights)", "(weights)\n    optimizer.load_state_dict(kept)"),
-    ]
-    with ScriptedModel([f"```python\n{fix}```" for fix in fixes]) as server:
-        model = {"model": "openai-compatible:any", "base_url": server.url}
-        result = nbsolve.solve(
-            check="framework:resume script=train.py", edit="train.py", workspace=root, **model
-        )
-    assert result.status == "verified" and "+    optimizer.load_state_dict(kept)" in result.diff
-    first, second = map(json.dumps, server.requests)
-    assert "First state that differs: optimiser" in first and "Restore generators last" in first
-    assert "alters the uninterrupted run" in second
 
 
 LAYERS = """

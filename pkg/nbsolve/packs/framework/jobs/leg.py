@@ -98,7 +98,8 @@ class _Leg(Watcher):
         self._modes += [part.training for part in module.modules()]
 
     def after_backward(self, losses: list[torch.Tensor]) -> None:
-        self._loss += sum(float(loss.detach()) for loss in losses if loss.numel() == 1)
+        scale = next((scaler.get_scale() for each in self._made["scaler"] if (scaler := each())), 1) or 1
+        self._loss += sum(float(loss.detach()) for loss in losses if loss.numel() == 1) / scale
         if not self._has_optimiser:
             self._note_updates_by_hand()
             trained = leaves(losses)
@@ -112,11 +113,12 @@ class _Leg(Watcher):
         self._notice_files()
         if self._is_over():
             self.end({"finished": False})
-        self._modules = states.modules()
+        variables = states.variables()
+        self._modules = states.modules(variables)
         weights = {name: states.digest(module.parameters()) for name, module in self._modules.items()}
         self._before = {
             "trained": states.digest(parameters(optimiser)),
-            "weights": weights,
+            "weights": weights | states.shadows(variables, parameters(optimiser), self._modules),
             "optimiser": states.optimiser_state(optimiser),
             **{
                 kind: states.stated(filter(None, (each() for each in made)))

@@ -4,10 +4,10 @@ import hashlib
 import pickle
 import random
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 import torch
@@ -17,8 +17,9 @@ from nbsolve.packs.framework.jobs.loading import is_own
 from nbsolve.packs.framework.jobs.watching import parameters
 
 Texts = dict[str, str]
+Item = TypeVar("Item")
 
-_ATTRIBUTE_DEPTH = 2
+_ATTRIBUTE_DEPTH, _MAX_ITEMS = 2, 2000
 
 
 def digest(values: Iterable[object]) -> str:
@@ -65,14 +66,24 @@ def stated(owners: Iterable[Any]) -> Texts:
     return {name: text for owner, own in fields.items() for name, text in _spelt(owner, own).items()}
 
 
-def modules() -> dict[str, torch.nn.Module]:
-    """Those that the running script's variables lead to, by name. An averaged copy is in no optimiser."""
-    found: dict[str, torch.nn.Module] = {}
+def variables() -> dict[str, object]:
+    """Those of the running script, and the attributes of its objects."""
+    found: dict[str, object] = {}
     frame: FrameType | None = sys._getframe()
     while frame:
         if is_own(frame.f_code.co_filename):
-            found = _modules_in({**frame.f_globals, **frame.f_locals}, _ATTRIBUTE_DEPTH) | found
+            found = _with_attributes({**frame.f_globals, **frame.f_locals}, _ATTRIBUTE_DEPTH) | found
         frame = frame.f_back
+    return found
+
+
+def modules(variables: Mapping[str, object]) -> dict[str, torch.nn.Module]:
+    """By name. An averaged copy is in no optimiser."""
+    found = {name: value for name, value in variables.items() if isinstance(value, torch.nn.Module)}
+    named = set(map(id, found.values()))
+    for name, value in variables.items():
+        items = _items(value, torch.nn.Module).items()
+        found |= {f"{name}[{key!r}]": item for key, item in items if id(item) not in named}
     # A part of a model says nothing that the whole does not, and a loop's variable may be any part.
     parts = {id(part) for module in found.values() for part in list(module.modules())[1:]}
     names = {
@@ -91,15 +102,41 @@ def buffers(named: Mapping[str, torch.nn.Module]) -> Texts:
     return {name: digest(values) for name, values in fields.items()}
 
 
-def _modules_in(variables: Mapping[str, object], depth: int) -> dict[str, torch.nn.Module]:
+def shadows(
+    variables: Mapping[str, object], trained: list[torch.Tensor], named: Mapping[str, torch.nn.Module]
+) -> Texts:
+    """The lists and dicts that hold a tensor for each parameter, as an average or a velocity kept by hand does."""
+    shapes = Counter(parameter.shape for parameter in trained if parameter.requires_grad)
+    live = [*trained, *(tensor for module in named.values() for tensor in module.parameters())]
+    live += [parameter.grad for parameter in trained if parameter.grad is not None]
+    addresses = {tensor.data_ptr() for tensor in live if not tensor.is_sparse}
     found = {}
     for name, value in variables.items():
+        held = list(_items(value, torch.Tensor).values())
+        fits = (
+            held and not shapes - Counter(tensor.shape for tensor in held) and len(held) <= 4 * len(trained)
+        )
+        if fits and not any(tensor.is_sparse or tensor.data_ptr() in addresses for tensor in held):
+            found[name] = digest(sorted(digest([tensor]) for tensor in held))  # loading may change the order
+    return found
+
+
+def _items(container: object, kind: type[Item]) -> dict[object, Item]:
+    """Only if all are of this kind: a checkpoint holds several, and a longer container is data."""
+    if not isinstance(container, (dict, list, tuple)) or len(container) > _MAX_ITEMS:
+        return {}
+    items = container if isinstance(container, dict) else dict(enumerate(container))
+    return items if all(isinstance(item, kind) for item in items.values()) else {}
+
+
+def _with_attributes(variables: Mapping[str, object], depth: int) -> dict[str, object]:
+    found = dict(variables)
+    for name, value in variables.items() if depth else ():
         home = sys.modules.get(type(value).__module__)
-        if isinstance(value, torch.nn.Module):
-            found[name] = value
-        elif depth and is_own(getattr(home, "__file__", None)):
-            inner = _modules_in(getattr(value, "__dict__", {}), depth - 1)
-            found |= {f"{name}.{attribute}": module for attribute, module in inner.items()}
+        keeps_state = hasattr(type(value), "state_dict") or is_own(getattr(home, "__file__", None))
+        if keeps_state and not isinstance(value, torch.nn.Module):
+            inner = _with_attributes(getattr(value, "__dict__", {}), depth - 1)
+            found |= {f"{name}.{attribute}": each for attribute, each in inner.items()}
     return found
 
 
