@@ -104,7 +104,7 @@ def prepare(
         notes.append(f"This server's admin allows a task {seconds:g} s, whatever --timeout says.")
         settings = replace(settings, timeout=seconds)
     brought = _brought(packs, tools)
-    packs = _packs(request.root, settings, flags, brought)
+    packs = _packs(request, settings, flags, brought)
     asked = request.task((goal or "").strip(), settings)
     task = _shaped(asked, request, packs, notes, as_logged)
     model = model_for(settings, notes, bool(chosen.get("base_url")))
@@ -182,8 +182,9 @@ def _brought(packs: Sequence[Pack], tools: Sequence[Tool | Callable[..., Any]]) 
     return [Pack("tools", made), *packs] if made else list(packs)
 
 
-def _packs(root: Path, settings: config.Settings, flags: Json, brought: Sequence[Pack]) -> list[Pack]:
-    options, names = {**vars(settings), **flags}, {pack.name for pack in brought}
+def _packs(request: Request, settings: config.Settings, flags: Json, brought: Sequence[Pack]) -> list[Pack]:
+    root, names = request.root, {pack.name for pack in brought}
+    options = {**vars(settings), "python": request.python, **flags}
     # One that is yet to be filled is filled for each task, so that its flags are that task's.
     own = [pack.for_task(root, settings.packs, options) if pack.register else pack for pack in brought]
     packs = [*own, *(pack for pack in installed(root, settings, options) if pack.name not in names)]

@@ -80,7 +80,8 @@ class Trials:
         runtime = (*self._python.runtime, _PACKAGE, inputs)
         read = (*self.workspace.readable, *self._python.editable)
         # The packs' suites hold their tasks' answers, and the browser's bundle is not worth uploading.
-        unneeded = (*_PACKAGE.glob("packs/*/suite"), _PACKAGE / "labextension")
+        answers = filter(None, os.environ.get("NBSOLVE_WITHHELD", "").split(os.pathsep))  # a benchmark's
+        unneeded = (*_PACKAGE.glob("packs/*/suite"), *map(Path, answers), _PACKAGE / "labextension")
         root = self.workspace.root
         hide = [path for path in unneeded if not (root.is_relative_to(path) or path.is_relative_to(root))]
         hide += [*self.workspace.hidden, *self.withheld]

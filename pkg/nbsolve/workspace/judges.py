@@ -19,6 +19,10 @@ _BY_NAME = re.compile(
     )""",
     re.VERBOSE,
 )
+# Code under test, which its tests include and its build files list.
+_NATIVE = re.compile(
+    r".*\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|h\+\+|cuh|inl|ipp|tpp|txx)(\.in)?", re.IGNORECASE
+)
 _A_CHECKER = re.compile(r"test|check|verif|valid|eval|grade|bench")
 
 
@@ -50,7 +54,7 @@ class Judges:
         is_setting = {PROJECT_FILE, PROJECT_FOLDER} & set(PurePosixPath(name.lower()).parts)
         if is_setting and not any(PROJECT_FOLDER in path or path == name for path in self._task.edit):
             return f"{name} says what nbsolve may do. Only an --edit that names it lets it change."
-        if not self._active:
+        if not self._active or _NATIVE.fullmatch(name):
             return None
         if not name.endswith(".py"):
             quoted = re.compile(rf"[\"'/]{re.escape(PurePosixPath(name).name)}[\"']")
