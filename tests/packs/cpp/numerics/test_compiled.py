@@ -114,7 +114,8 @@ def test_c_arrays_a_jacobian_in_blocks_other_sources_a_domain_and_a_branch_not_t
         with judging(root, f"{spec} include=inc sources=tyre.c,car.cpp link=m {settings}") as judge:
             return judge()
 
-    assert (verdict := check()).passed, verdict.detail
+    verdict = check()
+    assert verdict.passed, verdict.detail
     branch, domain = verdict.weaknesses
     assert "branch at car.cpp:4," in branch and "not finite were left out" in domain
     assert "J[1,2] = dy[1]/dx[2] from your Jacobian is 1, not 0" in check("at=0,1,9").detail

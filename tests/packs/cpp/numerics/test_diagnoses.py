@@ -51,7 +51,7 @@ def test_differences_accept_exact_derivatives_and_catch_a_small_error_at_any_sca
     sizes = 10 ** random.uniform(-8, 8, 2)
     truth = differenced(lambda x: sizes * np.sin(weights @ x), POINTS)
     exact = (sizes * np.cos(POINTS @ weights.T))[..., None] * weights
-    assert not compared(exact, truth).faults and truth.unsure < 0.05
+    assert not compared(exact, truth).faults and truth.unsure(1e-3) < 0.05
     exact[:, 1, 2] *= 1.001
     assert compared(exact, truth).faults == [(1, 2, ["yours"])]
 
@@ -72,6 +72,7 @@ def single(x):
         (lambda x: np.sin(1e5 * x), lambda x: 1e5 * np.cos(1e5 * x), 1e-3),
         (lambda x: x + np.sin(1e4 * x) / 1e6, lambda x: 1 + np.cos(1e4 * x) / 100, 0.05),
         (lambda x: np.exp(30 * x), lambda x: 30 * np.exp(30 * x), 1e-4),
+        (lambda x: np.exp(-300 * x * x), lambda x: -600 * x * np.exp(-300 * x * x), 1e-4),
         (lambda x: np.log(x + 1), lambda x: 1 / (x + 1), 1e-5),
         (lambda x: np.clip(x, -0.3, 0.3), lambda x: 1.0 * (abs(x) < 0.3), 1e-5),
     ],
@@ -79,7 +80,7 @@ def single(x):
 def test_differences_suit_their_step_to_the_function(function, slope, error, seed):
     points = np.random.default_rng(seed).uniform(-1, 1, (32, 3))
     truth, exact = differenced(lambda x: function(x[:2]), points), slope(points)[:, None] * np.eye(2, 3)
-    assert not compared(exact, truth).faults
+    assert not compared(exact, truth).faults and not truth.unsure(0.1)
     assert len(compared(exact * (1 + error), truth).faults) == 2
 
 
@@ -89,8 +90,8 @@ def test_a_huge_result_excuses_no_error_in_another():
 
 
 def test_nothing_is_sure_of_a_function_that_is_rough_or_not_finite():
-    assert differenced(lambda x: np.sin(1e12 * x.sum(keepdims=True)), POINTS).unsure == 1
-    assert differenced(lambda x: x * np.nan, POINTS).unsure == 1
+    assert differenced(lambda x: np.sin(1e12 * x.sum(keepdims=True)), POINTS).unsure(0.1) == 1
+    assert differenced(lambda x: x * np.nan, POINTS).unsure(0.1) == 1
 
 
 @pytest.mark.parametrize(("share", "least", "most"), [(0.5, 0, 0.01), (0.85, 0.99, 1)])

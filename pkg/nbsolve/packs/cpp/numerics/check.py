@@ -22,7 +22,6 @@ from nbsolve.packs.cpp.numerics.units import Symbol, Unit
 from nbsolve.packs.cpp.recipe import PROGRAM
 
 MAX_ENTRIES = 400_000  # samples x results x inputs
-_UNSURE_NOTED, _UNSURE_REFUSED = 0.05, 0.5  # shares of the entries
 WRITTEN = "your Jacobian"
 Shapes = Sequence[tuple[int, ...]]
 
@@ -209,13 +208,11 @@ class Numerical(Check):
             return replace(verdict, detail=detail, artifacts={"table": compared.table})
         if found.untapeable:
             return replace(verdict, detail=found.untapeable)
-        if slopes and (unsure := slopes.unsure) > _UNSURE_NOTED:
-            rough = f"Finite differences are too rough to judge {unsure:.0%} of the entries"
-            if unsure > _UNSURE_REFUSED:
-                return replace(
-                    verdict, detail=f"{rough}: set low= and high= to where the function is smooth."
-                )
-            found.weaknesses.append(f"{rough}.")
+        if slopes and slopes.unsure(precision=0.1) > 0.5:
+            remedy = "set low= and high= to where the function is smooth"
+            return replace(verdict, detail=f"Finite differences are too rough to judge it: {remedy}.")
+        if slopes and (unsure := slopes.unsure(precision=1e-3)) > 0.05:
+            found.weaknesses.append(f"Finite differences judge {unsure:.0%} of the entries only roughly.")
         agreed = f"{', '.join(compared.found)}: within {compared.worst:.1g} of {compared.truth.source}"
         detail = f"{agreed}, at {len(points)} inputs."
         return replace(verdict, outcome="passed", detail=detail, weaknesses=tuple(found.weaknesses))

@@ -27,7 +27,8 @@ class Truth:
     def exact(cls, source: str, numbers: Array) -> "Truth":
         """A number that should be 0 is left with the rounding of its neighbours."""
         sizes = _sizes(numbers)
-        slack = 1e-10 * _typical(sizes) + ROUNDING * min(sizes.max(), _LARGEST_CANCELLED)
+        rows = np.median(sizes.max(axis=2, keepdims=True), axis=0)
+        slack = 1e-10 * rows + ROUNDING * min(sizes.max(), _LARGEST_CANCELLED)
         return cls(source, numbers, np.broadcast_to(slack, numbers.shape))
 
     def filled(self, other: "Truth") -> "Truth":
@@ -38,21 +39,15 @@ class Truth:
             np.where(known, self.slack, other.slack),
         )
 
-    @property
-    def unsure(self) -> float:
-        """The share of entries that, at most inputs, hardly constrain anything."""
-        sizes = _sizes(self.numbers)
-        is_sure = (self.slack <= 1e-3 * np.maximum(sizes, _typical(sizes))) | (self.numbers == 0)
+    def unsure(self, precision: float) -> float:
+        """The share of entries that, at most inputs, are not known to this share of their row's largest."""
+        largest = _sizes(self.numbers).max(axis=(0, 2), keepdims=True)
+        is_sure = (self.slack <= precision * largest) | (self.numbers == 0)
         return float(np.mean(np.mean(is_sure & np.isfinite(self.slack), axis=0) < 0.5))
 
 
 def _sizes(numbers: Array) -> Array:
     return np.abs(np.where(np.isfinite(numbers), numbers, 0))
-
-
-def _typical(sizes: Array) -> Array:
-    """Of each row."""
-    return np.asarray(np.median(sizes.max(axis=2, keepdims=True), axis=0))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,11 @@ _DRAWS = 64  # times the samples, in the search for a function's domain
 class Known:
     points: Array
     values: Truth
-    slopes: Truth
+    slopes: Truth | None = None
+
+    def filled(self, other: "Known") -> "Known":
+        slopes = self.slopes and other.slopes and self.slopes.filled(other.slopes)
+        return Known(self.points, self.values.filled(other.values), slopes)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -121,7 +125,8 @@ class Jacobian(Numerical):
         if not values.size:
             raise Stopped("The function gives no results.")
         scales = np.where(self._high > self._low, (self._high - self._low) / 2, 1 + abs(self._high))
-        return Known(points, Truth.exact(source, values), differences(driver, points, values, scales))
+        slopes = differences(driver, points, values, scales) if self.has_derivatives else None
+        return Known(points, Truth.exact(source, values), slopes)
 
     def _held(
         self, trials: Trials, edits: Edits, program: Program, known: Known | None, more: Sequence[Array] = ()
@@ -135,10 +140,9 @@ class Jacobian(Numerical):
             rows, wanted = (each.values.numbers.shape[1] for each in (own, known))
             if rows != wanted:
                 raise Stopped(f"The function gives {rows} results, and {self._source} gives {wanted}.")
-            own = Known(points, known.values.filled(own.values), known.slopes.filled(own.slopes))
+            own = known.filled(own)
         names = self._names(own.values.numbers.shape[1])
-        slopes = own.slopes if self.has_derivatives else None
-        return self._compared(found, names, points, own.values, slopes), found, own
+        return self._compared(found, names, points, own.values, own.slopes), found, own
 
 
 @dataclass(kw_only=True, eq=False)

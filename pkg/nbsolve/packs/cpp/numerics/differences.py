@@ -42,7 +42,8 @@ def _noise(slopes: Array, roughness: Array) -> Array:
     """
     finest = ((slopes != 0) | (roughness != 0)).argmax(axis=0)
     own = np.nan_to_num(_at(finest, roughness), posinf=0)
-    return 2 * np.maximum(own, np.quantile(own, 0.8, axis=0).max(axis=1, keepdims=True))
+    shared: Array = np.quantile(own, 0.8, axis=0).max(axis=1, keepdims=True)
+    return np.asarray(2 * np.maximum(own, shared))
 
 
 def _at(index: np.ndarray, by_step: Array) -> Array:

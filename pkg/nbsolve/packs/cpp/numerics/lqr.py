@@ -30,6 +30,7 @@ class Lqr(Control):
         derivatives, found, known = self._examined(trials, edits, seconds, self._goal)
         if not derivatives.passed:
             return derivatives
+        assert known.slopes
         # The goal comes first. The other problems keep a solver from fitting only that one.
         chosen = [-1, *range(min(_PROBLEMS - 1, self.samples))]
         substituted = found.jacobians[WRITTEN if self.jacobian else "CodeGen dense"]
