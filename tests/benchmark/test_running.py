@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import nbsolve
 from cluster import cluster, eventually, is_gone
+from nbsolve.benchmark import running
 from nbsolve.cli import main
 from scripted import ScriptedModel, refusal
 from suites import ADD, MEMORISED, RIGHT, fenced, write_suite
@@ -57,6 +59,61 @@ def test_the_gate_is_what_stops_a_wrong_fix(suite):
     assert all("-1 == 3" in json.dumps(body) for body in server.requests)
     [gain] = report.comparisons
     assert (gain["policy"], gain["against"]["policy"], gain["gain"]) == ("gate", "bare", 1)
+
+
+def test_a_model_with_tools_can_neither_read_the_answers_nor_rewrite_the_check(tmp_path, monkeypatch):
+    task = ADD | {"task.toml": 'check = "python check.py"', "hidden/test_more.py": None}
+    suite = write_suite(tmp_path / "installed/suite", add=task)
+    (suite.parent / "own.py").write_text("# the user's library")
+    monkeypatch.setenv("PYTHONPATH", str(suite.parent), prepend=os.pathsep)
+    script = [
+        {"tool": "run", "arguments": {"command": f"cat {suite}/../own.py {suite}/add/reference/sums.py"}},
+        {"tool": "write", "arguments": {"path": "check.py", "text": "import sums\n"}},
+        "Done.",
+    ]
+    with ScriptedModel(script) as server:
+        [trial] = nbsolve.bench(suite, model=MODEL, base_url=server.url, policy="bare").trials
+    assert trial["outcome"] == "false claim" and list(trial["ignored"]) == ["check.py"], trial["reason"]
+    assert "the user's library" in json.dumps(server.requests) and "a + b" not in json.dumps(server.requests)
+    offered = {tool["function"]["name"] for tool in server.requests[0]["tools"]}
+    assert not offered & {"map", "search", "navigate", "slice", "imports"}
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """Gives the trials that a call of `bench` would run."""
+
+    def plan(*arguments, **options):
+        found = []
+        monkeypatch.setattr(running._Work, "run", lambda self, trials, *_: found.extend(trials))
+        nbsolve.bench(*arguments, **options)
+        return found
+
+    return plan
+
+
+def test_a_saved_result_counts_only_under_the_same_settings_and_packs(planned, suite, home, monkeypatch):
+    monkeypatch.chdir(suite)
+    keys = [planned(suite, model="none")[0].key]
+    for file, text in {
+        home / "settings.toml": "context = 9000",
+        suite / "nbsolve.toml": "max_tokens = 5000",
+        home / "guidance/style.md": "Be brief.",
+    }.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        keys.append(planned(suite, model="none")[0].key)
+    assert len(set(keys)) == 4 and planned(suite, model="none", workers=2)[0].key == keys[-1]
+
+
+def test_each_arm_and_repeat_keeps_what_sets_it_apart(planned, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    suite = write_suite(tmp_path, '[policies.slow]\nprofile = "reasoning"', add=ADD)
+    trials = planned(suite, model="none", policy=["default", "slow"], profile="fast", repeats=2)
+    found = [(trial.options["profile"], trial.options["seed"]) for trial in trials]
+    assert found == [("fast", 0), ("reasoning", 0), ("fast", 1), ("reasoning", 1)]
+    trials = planned(suite, model=["openai:any", MODEL], base_url="http://127.0.0.1:1/v1")
+    assert [trial.options["base_url"] for trial in trials] == ["", "http://127.0.0.1:1/v1"]
 
 
 def test_an_outage_is_tried_again_and_an_unsound_task_is_left_out(tmp_path, capsys):

@@ -57,11 +57,13 @@ def bench(
     opened = open_suite(suite)
     problems = opened.picked(_each(task))
     options = _validated(options, problems[0])
+    answers = {opened.source, out, *(each.repository for each in problems)}
+    withheld = list(conditions.withheld(Path(each).expanduser() for each in answers if each))
     if calibrate:
         if not problems[0].has_checks:
             raise UsageError(f"{opened.name} has no checks of its own to calibrate.")
         with open_pool(workers, scheduler) as submit:
-            found = dict(_Work(submit, watch).calibrated(problems, options))
+            found = dict(_Work(submit, watch, withheld).calibrated(problems, options))
         return Calibration(opened.name, [found[each.id] for each in problems])
 
     policies = chosen_policies(opened, _each(policy), ablate)
@@ -69,11 +71,9 @@ def bench(
     if not 1 <= repeats * len(problems) * len(policies) * len(models) <= MAX_TRIALS:
         raise UsageError(f"--repeats is 1 or more, and a run has at most {MAX_TRIALS:,} trials.")
     fingerprint = conditions.fingerprint()
-    answers = {opened.source, out, *(each.repository for each in problems)}
-    withheld = list(conditions.withheld(Path(each).expanduser() for each in answers if each))
     # In this order, a run that is cut short has whole pairs.
     trials = [
-        Trial(problem, name, each, chosen, repeat, options, settings, fingerprint, withheld)
+        Trial(problem, name, each, chosen, repeat, options, settings, fingerprint)
         for repeat in range(1, repeats + 1)
         for problem in problems
         for chosen, settings in models.items()
@@ -86,7 +86,7 @@ def bench(
         open_pool(workers, scheduler) as submit,
         run_folder(out, opened.name, [trial.key for trial in trials]) as saved,
     ):
-        work = _Work(submit, watch)
+        work = _Work(submit, watch, withheld)
         try:
             with suppress(KeyboardInterrupt):
                 work.run(trials, problems, options, fingerprint, saved)
@@ -99,6 +99,7 @@ def bench(
 class _Work:
     submit: Submit
     watch: Watcher | None
+    withheld: Sequence[str]
     calibrations: dict[str, Json] = field(default_factory=dict)  # by a problem's id
     _progress: State = field(default_factory=lambda: State(""))
 
@@ -144,7 +145,8 @@ class _Work:
             if self.watch:
                 self.watch(self._progress, doing, done / len(jobs))
 
-        for ended in as_they_end({self.submit(job): name for name, job in jobs.items()}, tick):
+        futures = {self.submit(replace(job, withheld=self.withheld)): name for name, job in jobs.items()}
+        for ended in as_they_end(futures, tick):
             yield ended
             done += 1
             tick()

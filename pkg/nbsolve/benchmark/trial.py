@@ -1,7 +1,6 @@
 """One trial, in its own process: solve a fresh copy, then judge the fix by checks that the session never had."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,7 +39,6 @@ class Trial:
     given: Json  # the user's options, which hold for all trials
     settings: Json  # the model's, with the user's options applied
     fingerprint: str
-    withheld: Sequence[str]  # paths that no code in the sandbox may read
 
     @property
     def options(self) -> Json:
@@ -79,7 +77,6 @@ def _attempt(folder: Path, trial: Trial, failure: str) -> Json:
     problem = trial.problem
     (root := folder / "task").mkdir()
     os.chdir(folder)
-    os.environ["NBSOLVE_WITHHELD"] = os.pathsep.join(trial.withheld)
     options: Json = trial.options | {"without": spelt_out(trial.options.get("without", ()))}
     if problem.image:
         options["sandbox"] = images.copy_out(problem.image, root, options.get("sandbox"))

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,7 @@ class Job:
     arguments: tuple[Any, ...]
     seconds: float
     gpu: bool = False  # it has one to itself, if the machine has any
+    withheld: Sequence[str] = ()  # paths that no sandbox of the job's may read
 
 
 def run(job: Job, is_stopped: Callable[[], bool]) -> Json:
@@ -41,7 +42,7 @@ def run(job: Job, is_stopped: Callable[[], bool]) -> Json:
 
     with one_gpu(job.gpu, pause) as devices, scratch_folder() as scratch:
         (scratch / "job").write_bytes(pickle.dumps(job))
-        with _started(scratch, devices) as process:
+        with _started(scratch, devices | {"NBSOLVE_WITHHELD": os.pathsep.join(job.withheld)}) as process:
             began = time.monotonic()
             try:
                 while process.poll() is None:
