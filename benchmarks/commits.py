@@ -28,7 +28,7 @@ from nbsolve.syntax import first_line
 
 NEIGHBOURS, TRIES, CHECK_SECONDS = 8, 3, 300
 PYTEST = ("pytest", "-o", "addopts=")  # a project's own options ask for its developers' plugins
-OF_THE_TESTS = re.compile(r"(.*/)?(tests?/.*|conftest\.py)|testing/.*")
+OF_THE_TESTS = re.compile(r"(.*/)?(tests?/.*|test_[^/]*\.py|conftest\.py)|testing/.*")
 TEST_FILE = re.compile(r"(.*/)?test_[^/]*\.py")
 
 
