@@ -62,7 +62,7 @@ def _price(row: Json) -> str:
 def _usage(options: Json, settings: config.Settings) -> Outcome:
     if not 0 < (days := options["days"]) <= _MAX_DAYS:
         raise UsageError(f"--days must be from 1 to {_MAX_DAYS:,}.")
-    ledger, since = Ledger(places.home()), date.today() - timedelta(days - 1)
+    ledger, since = Ledger(places.lasting()), date.today() - timedelta(days - 1)
     tables = {group: ledger.totals(group, since=since) for group in GROUPS}
     spent, cap = ledger.this_week(), settings.weekly_cap
     report = {f"by_{group}": rows for group, rows in tables.items()}
