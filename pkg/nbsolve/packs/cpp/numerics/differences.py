@@ -6,6 +6,7 @@ from nbsolve.packs.cpp.numerics.comparing import ROUNDING, Truth
 from nbsolve.packs.cpp.numerics.driver import Array, Driver
 
 _STEPS = (1e-8, 1e-6, 1e-4, 1e-2)  # of an input's scale
+_NEGLIGIBLE = 1e-8  # of a row's largest effect: a Jacobian from good central differences is off by less
 
 
 def differences(driver: Driver, points: Array, values: Array, scales: Array) -> Truth:
@@ -22,7 +23,8 @@ def differences(driver: Driver, points: Array, values: Array, scales: Array) -> 
     gaps = np.abs(slopes - slope)
     is_sure = 4 * slacks < np.minimum(gaps - slack, np.abs(slopes))
     doubts = np.where(is_sure, gaps + slacks, 0).max(axis=0)
-    return Truth("finite differences", slope, np.maximum(slack, doubts))
+    effects = np.nan_to_num(np.abs(slope) * scales, posinf=0).max(axis=2, keepdims=True)
+    return Truth("finite differences", slope, np.maximum(slack, doubts) + _NEGLIGIBLE * effects / scales)
 
 
 def _stencil(driver: Driver, points: Array, values: Array, steps: Array) -> Array:
