@@ -26,7 +26,10 @@ from nbsolve.views import printable
 _EXTRAS = {
     "local": "the embedded model",
     "operator": "%tune",
-    "cpp": "exact navigation in C and C++",
+    "cpp": "the C++ checks, and exact navigation in C and C++",
+    "robotics": "the robotics checks",
+    "mcp": "`nbsolve mcp`, and other servers' tools",
+    "dask": "--scheduler",
     "e2b": "--sandbox e2b",
 }
 # The variable that names it, its usual names, its language, a header of its library, and what needs it.
