@@ -42,7 +42,7 @@ def table(episodes: Sequence[Judged]) -> Json:
         [
             "nominal" if each.seed is None else str(each.seed),
             str(each.episode.conditions.delay),
-            *(f"{each.metrics[name]:.3g}" for name in TITLES),
+            *(_amount(each, name, with_unit=False) for name in TITLES),
             _outcome(each),
         ]
         for each in episodes
@@ -74,10 +74,11 @@ def _outcome(judged: Judged) -> str:
     return ", ".join(dict.fromkeys(faults)) or "passes"
 
 
-def _amount(judged: Judged, name: str) -> str:
+def _amount(judged: Judged, name: str, with_unit: bool = True) -> str:
     if name == "settling_time" and "final_error" in judged.missed:
         return "never"
-    return f"{judged.metrics[name]:.3g} {_UNITS.get(name, '{}').format(judged.robot.units())}"
+    number = f"{judged.metrics[name]:.3g}"
+    return f"{number} {_UNITS.get(name, '{}').format(judged.robot.units())}" if with_unit else number
 
 
 def _seeds(episodes: Sequence[Judged], worst: Judged) -> Iterator[str]:
