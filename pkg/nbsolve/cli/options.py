@@ -145,9 +145,10 @@ def parse_magic(command: str, line: str, packs: bool = True) -> argparse.Namespa
 
 
 def execute(arguments: argparse.Namespace, front: Front) -> Outcome:
-    options = {name: value for name, value in vars(arguments).items() if value is not None}
-    command = options.pop("command")
-    options = {name: value for name, value in options.items() if name not in ("json", "events")}
+    command, own = arguments.command, ("command", "json", "events")
+    options = {
+        name: value for name, value in vars(arguments).items() if value is not None and name not in own
+    }
     outcome: Outcome = _module(command).execute(command, options, front)
     return outcome
 

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from nbsolve.trial.forks import FORKS
     from nbsolve.trial.project import enter
     from nbsolve.trial.script import module_name
-    from nbsolve.workspace import is_home
 
 __all__ = [
     "FORKS",
@@ -61,7 +60,6 @@ __all__ = [
     "first_line",
     "home",
     "installed",
-    "is_home",
     "is_python",
     "lasting",
     "lines_of",
@@ -93,7 +91,6 @@ _HOMES = {
     "syntax": "first_line is_python lines_of parse",
     "task": "Candidate Edits Task",
     "tools": "Desk Tool",
-    "workspace": "is_home",
     # For a job in the sandbox.
     "trial.failure": "describe",
     "trial.forks": "FORKS",
