@@ -2,7 +2,7 @@
 
 python benchmarks/cpp_builds.py PROJECT FILE "cpp:ctest ..."
 
-docs/cpp.md names the public projects and the arguments behind its figures.
+docs/benchmarks.md names the public projects and the arguments behind its figures.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Proves and times generated kernels on a GPU, against eager and torch.compile. See docs/gpu-benchmark.md.
+"""Proves and times generated kernels on a GPU, against eager and torch.compile. See docs/packs/kernel-proof.md.
 
     python benchmarks/gpu.py results.json [--kernelbench PATH/TO/KernelBench]
 

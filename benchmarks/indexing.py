@@ -1,4 +1,4 @@
-"""The time and memory that a map takes, beside aider's, and at ten times the size. See docs/index.md.
+"""The time and memory that a map takes, beside aider's, and at ten times the size. See docs/benchmarks.md.
 
 python benchmarks/indexing.py PROJECT --edit FILE [--aider PYTHON] [--times 10]
 

@@ -1,4 +1,4 @@
-"""How often the file that a fix changed is found from the fix's description. See docs/index.md.
+"""How often the file that a fix changed is found from the fix's description. See docs/benchmarks.md.
 
     python benchmarks/retrieval.py CASES.jsonl... --trees FOLDER [--aider PYTHON --keep FOLDER] [--embeddings]
 

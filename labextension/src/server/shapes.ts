@@ -1,4 +1,4 @@
-/** What the server extension sends and takes. docs/server.md describes each key. */
+/** What the server extension sends and takes. docs/reference/server.md describes each key. */
 
 import type { IRenderMime } from '@jupyterlab/rendermime';
 

@@ -1,4 +1,4 @@
-"""Reads a suite that is written as a folder. docs/bench.md has the format."""
+"""Reads a suite that is written as a folder. docs/guides/bench.md has the format."""
 
 import os
 import re

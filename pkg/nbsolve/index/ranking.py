@@ -21,7 +21,7 @@ EMBEDDED_FILES, EMBEDDED_CHUNKS = 20, 5  # the model reads so many chunks of eac
 VOTERS = 3  # so many of the best files, and of the best tests, speak for what they import
 NEXT_CHUNK = 0.6  # what each chunk counts for, beside the one before it
 
-# Each signal's weight in log-odds, and its reason code. docs/index.md says how they were fitted.
+# Each signal's weight in log-odds, and its reason code. docs/benchmarks.md says how they were fitted.
 SIGNALS = {
     "named": (10.0, "named"),
     "cited": (5.0, "named"),

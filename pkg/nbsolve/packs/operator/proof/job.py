@@ -46,7 +46,7 @@ def warm() -> None:
 
 
 def run(job: Mapping[str, Any], example: Callable[[], tuple[Any, ...]] | None = None) -> Json:
-    """See docs/kernel-proof.md for the job and the report. This process must not have used a GPU or threads yet."""
+    """docs/packs/kernel-proof.md has the job and the report. This process must not yet have used a GPU or threads."""
     target, candidates = job["target"], job.get("candidates", [])
     rivals = [] if target == "interpreter" else job.get("rivals", ["eager", "copy"])
     if target not in _DEVICES or not set(rivals) <= set(_RIVALS):
