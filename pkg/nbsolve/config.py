@@ -5,8 +5,9 @@ import math
 import os
 import re
 import tomllib
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -43,7 +44,8 @@ _NEED_TRUST = {
 }
 # Any other model is downloaded, or has an address of its own that code would be sent to.
 _STAYS_HERE = re.compile(r"none|local|openai-compatible:.*")
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
+_OF_A_SERVER = ("base_url", "api_key_env", "context")
+_PRICES = ("input_price", "output_price")
 _TABLES = ("providers", "packs")
 _USERS_OWN = {"unsandboxed", "trusted", "weekly_cap"}
 _MAY_BE_ZERO = {
@@ -94,6 +96,10 @@ class Settings:
 
         return self.model or ("local" if local_is_installed() else "none")
 
+    def escalated(self) -> "Settings":
+        """For the model that takes over."""
+        return _settled(vars(self), {"model": self.escalate})
+
     @property
     def budget(self) -> Budget:
         limits = {name: getattr(self, option) for name, option in BUDGET_OPTIONS.items()}
@@ -121,24 +127,51 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
             for name in sorted(withheld)
         ]
         ignored |= withheld
-    layers: tuple[Mapping[str, Any], ...] = (
-        user,
-        {name: value for name, value in project.items() if name not in ignored},
-        {name: os.environ.get(f"NBSOLVE_{name.upper()}") or None for name in ("model", "base_url")},
-        arguments,
-    )
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        given = {name: value for name, value in layer.items() if value is not None}
-        # One provider's prices, which may be zero, say nothing of another's.
-        if len({each["model"].partition(":")[0] for each in (merged, given) if "model" in each}) > 1:
-            merged |= {"input_price": None, "output_price": None}
-        if "model" not in merged and not _STAYS_HERE.fullmatch(given.get("model", "none")):
-            merged |= {name: None for name in ("input_price", "output_price") if merged.get(name) == 0}
-        merged |= given
+    heeded = {name: value for name, value in project.items() if name not in ignored}
+    # Each apart, since the variable's address is for whichever model is chosen.
+    variables = [{name: os.environ.get(f"NBSOLVE_{name.upper()}") or None} for name in ("model", "base_url")]
+    return _settled(user, heeded, *variables, arguments), notes
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Each layer overrides those before it. What one of those says of a model stays with that model."""
+    *lower, top = ({name: value for name, value in each.items() if value is not None} for each in layers)
+    chosen = ChainMap(top, *reversed(lower))
+    model, escalate = chosen.get("model", "none"), chosen.get("escalate")
+    kept = {
+        name: value for each in lower for name, value in each.items() if _holds(each, name, model, escalate)
+    }
+    return kept | top
+
+
+def _holds(layer: Mapping[str, Any], name: str, model: str, escalate: str | None) -> bool:
+    """Whether a setting holds for `model`. It is for the provider named beside it, or else for the first model."""
+    if name not in (*_OF_A_SERVER, *_PRICES, "native_tools") or layer.get("model") == model:
+        return True
+    if name in _OF_A_SERVER and lacks_address(model):
+        return True
+    if model == escalate:
+        return False
+    if "model" in layer:
+        return bool(layer["model"].partition(":")[0] == model.partition(":")[0])
+    is_free = name in _PRICES and layer[name] == 0  # as only a server of the user's own is
+    return not is_free or bool(_STAYS_HERE.fullmatch(model))
+
+
+def lacks_address(model: str) -> bool:
+    """Whether it has none but the one that the settings give."""
+    return model.startswith(("openai-compatible:", "openai-compatible@"))
+
+
+def _settled(*layers: Mapping[str, Any]) -> Settings:
+    values = merged(*layers)
     for key in _TABLES:
-        merged[key] = {name: table for layer in layers for name, table in (layer.get(key) or {}).items()}
-    return Settings(**merged), notes
+        values[key] = {name: table for layer in layers for name, table in (layer.get(key) or {}).items()}
+    settings = Settings(**values)
+    is_second = bool(settings.escalate) and settings.model == settings.escalate
+    if not settings.base_url and (is_second or any(layer.get("base_url") for layer in layers)):
+        return replace(settings, api_key_env="")  # the user's key stays with the first address
+    return settings
 
 
 def remember(*key: str) -> None:
@@ -181,11 +214,10 @@ def validate(given: Mapping[str, Any], where: str = "") -> dict[str, Any]:
             raise UsageError(f"{where}{name} must be a positive number, not {value}.")
     if not all(isinstance(table, dict) for table in (given.get("packs") or {}).values()):
         raise UsageError(f"{where}packs has a table for each pack, as in [packs.NAME].")
-    # Never repeated, since the key itself may have been pasted here.
-    if (variable := given.get("api_key_env")) and not (
-        variable in os.environ or _VARIABLE.fullmatch(variable)
-    ):
-        raise UsageError(f"{where}api_key_env names an environment variable, and not the key.")
+    if variable := given.get("api_key_env"):
+        from nbsolve.models.catalog import require_variable
+
+        require_variable(variable, where)
     for name, choices in (("mode", MODES), ("git", GIT_RECORDS)):
         if given.get(name) not in (None, *choices):
             raise UsageError(f"{where}{name} is one of {', '.join(choices)}, not {given[name]!r}.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +106,7 @@ def prepare(
     packs = _packs(request, settings, flags, brought)
     asked = request.task((goal or "").strip(), settings)
     task = _shaped(asked, request, packs, notes, as_logged)
-    model = model_for(settings, notes, bool(chosen.get("base_url")))
+    model = model_for(settings, notes)
     procedure, owner, on = claimed(task, packs, model, scratch, notes)
     if tools:
         _require_offered(brought[0].tools, procedure)
@@ -123,6 +122,7 @@ def prepare(
         "mode": settings.mode,
         "git": settings.git,
         "model": settings.model,
+        "escalate": settings.escalate,
         "addressed": bool(settings.base_url and procedure.model and not is_small(procedure.model)),
         "brought": {
             "tools": bool(tools),
@@ -256,37 +256,37 @@ def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, not
     )
 
 
-def model_for(
-    settings: config.Settings, notes: Sequence[str] = (), url_is_given: bool = False
-) -> Model | None:
-    name = settings.chosen_model
-    opened = partial(
-        open_model, home=places.lasting(), profile=settings.profile, providers=settings.providers
-    )
-    addressed = partial(opened, base_url=settings.base_url, api_key_env=settings.api_key_env)
+def model_for(settings: config.Settings, notes: Sequence[str] = ()) -> Model | None:
+    """The one to escalate to is opened too, so that a fault in it shows before any call."""
+    model = _opened(settings, notes)
+    if settings.escalate:
+        _opened(settings.escalated(), notes)
+    return model
+
+
+def _opened(settings: config.Settings, notes: Sequence[str]) -> Model | None:
     record = {key: getattr(settings, key) for key in ("native_tools", "input_price", "output_price", "seed")}
-    models = []
     try:
-        # The settings' address and prices are the first model's. A fault in the second shows before any call.
-        if name != (stronger := settings.escalate):
-            overrides = {key: value for key, value in record.items() if value is not None}
-            models.append(addressed(name, overrides=overrides))
-        if stronger:
-            has_no_address = stronger.startswith(("openai-compatible:", "openai-compatible@"))
-            models.append(
-                (addressed if has_no_address or (url_is_given and not models) else opened)(stronger)
-            )
+        model = open_model(
+            settings.chosen_model,
+            home=places.lasting(),
+            base_url=settings.base_url,
+            api_key_env=settings.api_key_env,
+            profile=settings.profile,
+            providers=settings.providers,
+            overrides={key: value for key, value in record.items() if value is not None},
+        )
     except UsageError as error:
+        if notes:  # a setting that was not heeded may be the cause
+            raise UsageError(f"{str(error).removesuffix('.')}. {' '.join(notes)}") from None
+        raise
+    if model and not model.record.priced and (settings.max_cost, settings.weekly_cap) != (None, None):
+        table = " under providers" if settings.model == settings.escalate else ""
         raise UsageError(
-            ". ".join([str(error).removesuffix("."), " ".join(notes)]) if notes else str(error)
-        ) from None
-    for model in filter(None, models):
-        if not model.record.priced and (settings.max_cost, settings.weekly_cap) != (None, None):
-            raise UsageError(
-                f"--max-cost and weekly_cap need the prices of {model.record.name}: set input_price and "
-                f"output_price{' under providers' * (model.record.name == stronger)} in {config.user_file()}."
-            )
-    return models[0]
+            f"--max-cost and weekly_cap need the prices of {model.record.name}: "
+            f"set input_price and output_price{table} in {config.user_file()}."
+        )
+    return model
 
 
 def _python(task: Task, sandbox: Sandbox, named: str | None) -> Python:

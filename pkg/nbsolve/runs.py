@@ -113,13 +113,9 @@ def _changed(result: Result, changes: Json) -> Json:
     plan = result.state.plan
     options = {option: plan["budget"][name] for name, option in config.BUDGET_OPTIONS.items()}
     options |= {name: value for name, value in options_of(result).items() if value is not None}
-    provider = str(changes.get("model", options.get("model"))).partition(":")[0]
-    escalates = changes.get("model") == plan.get("escalate", "")
-    if provider != "openai-compatible" and (
-        escalates or provider != str(options.get("model")).partition(":")[0]
-    ):
-        options |= {"base_url": None, "context": None}  # or one provider's key would go to another
-    options |= changes | {"as_logged": "goal" not in changes}
+    if "model" in changes:
+        options.setdefault("model", plan["model"])  # so that what was set for the default one stays with it
+    options = config.merged(options, changes) | {"as_logged": "goal" not in changes}
     for name, was_given in result.state.arguments.get("brought", {}).items():
         if was_given and name not in options:  # a hook may be a guard, and must not just vanish
             raise UsageError(

@@ -132,6 +132,30 @@ def test_prices_stay_with_the_provider_that_they_were_set_for(project, home, mon
     assert ask(root, ["ok"], model="openrouter:m")[0].state.dollars is None
 
 
+def test_an_address_and_its_key_stay_with_the_model_beside_them(project, home, monkeypatch):
+    monkeypatch.setenv("NBSOLVE_API_KEY", KEY)
+    with ScriptedModel(["ok"]) as own, ScriptedModel(["ok"]) as other:
+        (home / "settings.toml").write_text(
+            f'model = "ollama:own"\nbase_url = "{own.url}"\nproviders.acme.base_url = "{other.url}"\n'
+        )
+        for model in ("ollama:larger", "openai-compatible:any", "acme:m"):
+            monkeypatch.setenv("NBSOLVE_MODEL", model)
+            assert nbsolve.ask("why?", workspace=project(FILES)).status == "answered"
+    assert [each["authorization"] for each in own.headers] == [f"Bearer {KEY}"] * 2
+    assert [each["authorization"] for each in other.headers] == [None]
+
+
+def test_a_resume_with_another_provider_leaves_the_address_prices_and_window_behind(project):
+    with ScriptedModel([WRONG]) as first, ScriptedModel([WRONG]) as second:
+        options = {"model": "ollama:m", "base_url": first.url, "context": 9000, "max_calls": 1, **PRICED}
+        result = nbsolve.solve("write f", workspace=project(FILES), edit="a.py", check="false", **options)
+        assert result.state.dollars > 0
+        providers = {"acme": {"base_url": second.url}}
+        result = nbsolve.resume(result, model="acme:m", providers=providers, max_calls=2)
+    assert (len(first.requests), len(second.requests)) == (1, 1)
+    assert (result.state.dollars, result.state.plan["budget"]["context"]) == (None, None)
+
+
 def test_a_cost_limit_refuses_an_unpriced_second_model_before_any_call(project):
     with pytest.raises(UsageError, match="prices of ollama:big"):
         ask(project(FILES), ["ok"], escalate="ollama:big", max_cost=1, **PRICED)

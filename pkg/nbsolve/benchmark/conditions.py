@@ -26,7 +26,7 @@ def models_of(names: Iterable[str], given: Json, are_here: bool) -> dict[str, Js
     from nbsolve.plan import model_for
 
     names = list(names) or [config.load(Path.cwd(), given)[0].chosen_model]
-    unplaced = [name for name in names if name.startswith(("openai-compatible:", "openai-compatible@"))]
+    unplaced = list(filter(config.lacks_address, names))
     models = {}
     for name in names:
         # Where one model has no address of its own, the address is for that one.

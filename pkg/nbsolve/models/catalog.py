@@ -132,9 +132,14 @@ def _validate(table: object, where: str) -> None:
             raise UsageError(f"{where}.{name}: {error.errors()[0]['msg'].lower()}.") from None
         if type(value) in (int, float) and not 0 <= value < math.inf:
             raise UsageError(f"{where}.{name} must be a finite number, and not negative.")
-        # Never repeated, since the key itself may have been pasted here.
-        if name == "api_key_env" and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|", value):
-            raise UsageError(f"{where}.{name} names an environment variable, in capitals, and not the key.")
+        if name == "api_key_env" and value:
+            require_variable(value, f"{where}.")
+
+
+def require_variable(name: str, where: str) -> None:
+    """The error never repeats `name`, since the key itself may have been pasted there."""
+    if not (name in os.environ or re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name)):
+        raise UsageError(f"{where}api_key_env names an environment variable, and not the key.")
 
 
 def _items(table: object, where: str) -> list[tuple[str, Any]]:
