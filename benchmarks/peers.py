@@ -15,6 +15,7 @@ import ast
 import os
 import random
 import re
+import shutil
 import sys
 import tempfile
 import time
@@ -109,16 +110,21 @@ def loop(problem, task, root, meter, options):
 def aider(problem, task, root, meter, options):
     """With whole-file edits, which its docs advise for weak models, and with the check run after each.
 
-    Where no one file is named, it finds them by its map, for which it needs git.
+    Where no one file is named, it finds them by its map, for which it needs git. Otherwise the tests are put
+    back before each check, since a small model empties them, and aider would stop there.
     """
-    if not (file := single_file(problem)):
+    check = f"timeout {check_seconds(problem)} {problem.check[0]}"
+    if file := single_file(problem):
+        shutil.copytree(root, root.with_name("tests"), ignore=shutil.ignore_patterns(Path(file).name))
+        check = f"cp -r ../tests/. . && {check}"
+    else:
         identity = ("-c", "user.name=bench", "-c", "user.email=bench@example.com")
         for words in (["init"], ["add", "."], ["commit", "--message=Start"]):
             output_of("git", "-C", root, *identity, *words)
     with ScriptedModel([meter.answer]) as server:
         words = [str(options.aider / "bin/aider"), "--model", MODEL, "--openai-api-base", server.url]
         words += ["--edit-format", "whole", "--timeout", str(SECONDS), "--yes-always", "--message", task]
-        words += ["--auto-test", "--test-cmd", f"timeout {check_seconds(problem)} {problem.check[0]}"]
+        words += ["--auto-test", "--test-cmd", check]
         words += ["--max-chat-history-tokens", "100000"]  # or summaries would spend its calls
         words += ["--no-git", file] if file else ["--no-auto-commits", "--no-gitignore", "--map-tokens=1024"]
         off = "analytics check-update show-release-notes show-model-warnings stream pretty detect-urls"
@@ -175,15 +181,19 @@ def peers_trial(tool, problem, failure, options):
 
 
 def require_the_same_conditions(options):
-    """A result is named by its task and tool alone."""
+    """A result is named by its task and tool alone. A peer's result holds while nbsolve changes."""
     scripts = [Path(__file__).with_name(name).read_text() for name in ("peers.py", "peer_tools.py")]
-    now = {"--calls": options.calls, "--python": options.python, "code": digest_of([fingerprint(), scripts])}
-    if not any(options.out.glob("*/*.json")):
-        options.out.mkdir(parents=True, exist_ok=True)
-        Saved(options.out).put("conditions", now)
-    before = Saved(options.out).get("conditions") or {}
-    if changed := [name for name in now if now[name] != before.get(name)]:
-        sys.exit(f"The results in {options.out} were made with other {changed[-1]}: name a new folder.")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for tool in options.tool:
+        code = digest_of(scripts) if tool in PEERS else fingerprint()
+        now = {"--calls": options.calls, "--python": options.python, "code": code}
+        if not any(options.out.glob(f"*/{tool}.json")):
+            Saved(options.out).put(f"conditions-{tool}", now)
+        before = Saved(options.out).get(f"conditions-{tool}") or {}
+        if changed := [name for name in now if now[name] != before.get(name)]:
+            sys.exit(
+                f"The results of {tool} in {options.out} were made with other {changed[-1]}: delete them."
+            )
 
 
 def run(options):

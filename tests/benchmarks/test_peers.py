@@ -34,9 +34,9 @@ def test_the_margin_is_over_the_tasks_that_both_have_run(script, ours, theirs, t
 
 def test_a_folder_of_results_takes_no_others_of_another_call_limit(script, tmp_path):
     require = script("peers").require_the_same_conditions
-    require(Namespace(out=tmp_path, calls=6, python=None))
+    require(Namespace(out=tmp_path, calls=6, python=None, tool=["loop"]))
     (tmp_path / "task").mkdir()
     (tmp_path / "task/loop.json").write_text(json.dumps({}))
-    require(Namespace(out=tmp_path, calls=6, python=None))
+    require(Namespace(out=tmp_path, calls=6, python=None, tool=["loop"]))
     with pytest.raises(SystemExit, match="other --calls"):
-        require(Namespace(out=tmp_path, calls=4, python=None))
+        require(Namespace(out=tmp_path, calls=4, python=None, tool=["loop"]))
