@@ -189,23 +189,29 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        self.server.connections += 1
+        with suppress(ConnectionError):  # the client may hang up at any time
+            super().handle()
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if protocol := PROTOCOLS.get(self.path.partition("?")[0]):
             response = self.server.answer(body, self.headers, protocol)
         else:
             response = Raw(["404 page not found"], 404, "text/plain")
-        with suppress(ConnectionError):  # the client may hang up at any time
-            self.send_response(response.status)
-            framing = {"Transfer-Encoding": "chunked", "Connection": "close"}
-            for name, value in {"Content-Type": response.content_type, **framing, **response.headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            for piece in filter(None, response.chunks):
-                data = piece.encode() if isinstance(piece, str) else piece
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-            if not response.cut:
-                self.wfile.write(b"0\r\n\r\n")
+        self.send_response(response.status)
+        framing = {"Content-Type": response.content_type, "Transfer-Encoding": "chunked"}
+        for name, value in {**framing, **response.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in filter(None, response.chunks):
+            data = piece.encode() if isinstance(piece, str) else piece
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if response.cut:
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *args):
         pass
@@ -217,6 +223,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.headers = []  # of each request
+        self.connections = 0  # each is kept open, as a real service does
         self._script = list(script)
         self._lock = threading.Lock()
 

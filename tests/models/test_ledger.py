@@ -66,6 +66,14 @@ def test_a_damaged_ledger_is_named_and_nothing_is_sent(home):
         spend(home, A_DOLLAR_A_TOKEN, 1)
 
 
+def test_a_ledger_that_is_moved_away_during_a_task_begins_again(home):
+    ledger = Ledger(home)
+    for _ in range(2):
+        ledger.reserve("s", A_DOLLAR_A_TOKEN, 0, 1, cap=1)
+        assert Ledger(home).this_week() == 1
+        (home / "ledger.sqlite").replace(home / "old.sqlite")
+
+
 def test_usage_by_day_week_and_model(home, capsys, tmp_path):
     assert main(["usage"]) == 0
     assert "No model has been called" in capsys.readouterr().out

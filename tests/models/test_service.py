@@ -14,7 +14,7 @@ import pytest
 
 from nbsolve.errors import Cancelled
 from nbsolve.models import Fault, Message, Request, open_model
-from scripted import ScriptedModel
+from scripted import Raw, ScriptedModel, delta, refusal
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -129,3 +129,50 @@ def test_progress_can_end_a_silent_request_and_the_connection_closes(interruptio
         accepted[0].settimeout(30)
         with accepted[0] as connection, connection.makefile("rb") as received:
             assert received.read().startswith(b"POST")  # reading ends only once the client has closed
+
+
+def conversation(server):
+    model = open_model("openai-compatible:m", home=Path(), base_url=server.url)
+    return lambda: (
+        model.complete(Request((Message("user", "hello"),)), lambda *_: None).replies[0].message.text
+    )
+
+
+def test_steps_share_a_connection_and_no_cookie_and_a_fault_ends_it(monkeypatch):
+    monkeypatch.setattr("nbsolve.models.connection.KEPT_SECONDS", 600)
+    monkeypatch.setattr("nbsolve.models.service.TICK", 600)
+    first = Raw([delta("stop", content="one"), "data: [DONE]\n\n"], headers={"Set-Cookie": "seen=1"})
+    with ScriptedModel([first, "two", refusal(400, "no"), "four"]) as server:
+        step = conversation(server)
+        assert ([step(), step()], server.connections) == (["one", "two"], 1)
+        with pytest.raises(Fault):
+            step()
+        assert (step(), server.connections) == ("four", 2)
+    assert "Cookie" not in server.headers[1]
+
+
+@pytest.mark.parametrize("afterwards", ["lingers", "drops", "closes"])
+def test_a_whole_answer_stands_whatever_the_server_does_next(afterwards):
+    over = threading.Event()
+
+    def answer():
+        yield from (delta("stop", content="one"), "data: [DONE]\n\n")
+        if afterwards == "lingers":
+            over.wait()
+
+    headers = {"Connection": "close"} if afterwards == "closes" else {}
+    with ScriptedModel([Raw(answer(), headers=headers, cut=afterwards == "drops"), "two"]) as server:
+        step = conversation(server)
+        assert ([step(), step()], server.connections) == (["one", "two"], 2)
+    over.set()
+
+
+def test_an_idle_connection_closes_itself(monkeypatch):
+    monkeypatch.setattr("nbsolve.models.connection.KEPT_SECONDS", 0.05)
+    with ScriptedModel(["one", "two"]) as server:
+        step, before = conversation(server), set(threading.enumerate())
+        assert step() == "one"
+        for thread in set(threading.enumerate()) - before:  # the client's, and the server's for it
+            thread.join(60)
+            assert not thread.is_alive()
+        assert (step(), server.connections) == ("two", 2)

@@ -166,5 +166,8 @@ def _record(model: Model | None) -> Record:
 
 
 def _rewritten(message: Message, rewrite: Callable[[str], str]) -> Message:
-    calls = tuple(replace(call, arguments=rewrite(call.arguments)) for call in message.calls)
-    return replace(message, text=rewrite(message.text), calls=calls)
+    before = [message.text, *(call.arguments for call in message.calls)]
+    if (after := list(map(rewrite, before))) == before:  # every request brings all of the earlier messages
+        return message
+    calls = (replace(call, arguments=new) for call, new in zip(message.calls, after[1:], strict=True))
+    return replace(message, text=after[0], calls=tuple(calls))

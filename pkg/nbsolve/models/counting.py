@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ _PIECE = r" ?[A-Z]?[a-z]{1,8}| ?[A-Z]{1,4}|\d{1,3}|\s+| ?[!-/:-@\[-`{-~]{1,2}|."
 
 _VOCABULARY_URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
-_REMEMBERED = 256  # texts
+_REMEMBERED = 2048  # texts; a conversation of more messages is counted afresh at every step
 _SPAN = 10_000  # characters at a time: one huge run of spaces overflows tiktoken's regex engine
 
 
@@ -23,13 +24,11 @@ def estimate(text: str) -> Count:
     return Count(len(re.findall(_PIECE, text)), "estimate")
 
 
-def count_hosted(text: str) -> Count:
-    """With tiktoken if its vocabulary is on disk. Otherwise it would download that, with no time-out."""
+def hosted_counter() -> Callable[[str], Count]:
+    """tiktoken, if its vocabulary is on disk. Otherwise it would download that, with no time-out."""
     default = os.environ.get("DATA_GYM_CACHE_DIR", str(Path(tempfile.gettempdir(), "data-gym-cache")))
     folder = os.environ.get("TIKTOKEN_CACHE_DIR", default)  # an empty one turns tiktoken's cache off
-    if not folder or not _holds_vocabulary(folder):
-        return estimate(text)
-    return _encoded(text)
+    return _encoded if folder and _holds_vocabulary(folder) else estimate
 
 
 @lru_cache(_REMEMBERED)

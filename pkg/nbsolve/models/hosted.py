@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from nbsolve.errors import ModelError
 from nbsolve.models.catalog import Entry
-from nbsolve.models.counting import count_hosted, estimate, well_formed
+from nbsolve.models.counting import estimate, hosted_counter, well_formed
 from nbsolve.models.protocol import Call, Count, Fault, Message, Progress, Reply, Request, Response, TooLong
 from nbsolve.models.service import Service
 from nbsolve.models.wires import WIRES, Heard, Wire
@@ -24,10 +24,11 @@ class HostedModel:
         key = os.environ.get(entry.api_key_env, "").strip()
         self.record, self._key, self._wire = entry, key, WIRES[entry.protocol]
         self._service = Service(entry.base_url, self._wire.path, entry.api_key_env or "api_key_env", key)
+        self._count = hosted_counter()
         self._last_read: tuple[tuple[Message, ...], int] = ((), 0)  # the last request, and its tokens
 
     def count(self, text: str) -> Count:
-        return count_hosted(text)
+        return self._count(text)
 
     def complete(self, request: Request, progress: Progress) -> Response:
         if request.samples != 1 or request.start:
@@ -80,7 +81,8 @@ class HostedModel:
         digest = hashlib.sha256(ascii((self.record.name, bound and request.tools)).encode())
         messages = []
         for message in request.messages:
-            messages.append(message if message.seal == digest.hexdigest() else replace(message, verbatim=""))
+            is_refused = message.verbatim and message.seal != digest.hexdigest()
+            messages.append(replace(message, verbatim="") if is_refused else message)
             if bound:
                 digest.update(ascii(messages[-1]).encode())
         return tuple(messages), digest.hexdigest()

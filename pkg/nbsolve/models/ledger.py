@@ -6,8 +6,9 @@ So one that is in flight, was cut off or died with its process still counts.
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -40,6 +41,7 @@ _TOTALS = """
 class Ledger:
     def __init__(self, home: Path) -> None:
         self._path = home / "ledger.sqlite"
+        self._kept: dict[int, sqlite3.Connection] = {}  # by the file's number, since a user may move it away
 
     def reserve(self, session: str, record: Record, sent: int, room: int, cap: float | None) -> "Reservation":
         """Enter a request that is about to be sent. Raises OutOfBudget if it could pass the weekly `cap`."""
@@ -86,17 +88,24 @@ class Ledger:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
             if not self._path.exists():  # closing the file here would release this process's locks on it
+                self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch(0o600)
-            with closing(sqlite3.connect(self._path, _LOCK_SECONDS)) as database, database:
-                database.row_factory = sqlite3.Row
-                database.executescript(_SCHEMA)
+            if (file := self._path.stat().st_ino) not in self._kept:
+                self._kept = {file: self._connect()}
+            with self._kept[file] as database:
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise NbsolveError(
                 f"The ledger {self._path} cannot be used ({error}): mend it or move it away."
             ) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self._path, _LOCK_SECONDS, check_same_thread=False)
+        weakref.finalize(self, database.close)
+        database.row_factory = sqlite3.Row
+        database.executescript(_SCHEMA)
+        return database
 
 
 @dataclass

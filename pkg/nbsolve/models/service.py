@@ -1,10 +1,11 @@
-"""One HTTP request to a model service: bounded, interruptible and never redirected."""
+"""HTTP requests to a model service: bounded, interruptible and never redirected."""
 
 import asyncio
 import json
 import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,11 @@ import httpx
 from httpx_sse import EventSource
 
 from nbsolve.errors import ModelError, UsageError
+from nbsolve.models.connection import Connection
 from nbsolve.models.counting import well_formed
 from nbsolve.models.faults import Explainer
 from nbsolve.models.protocol import Fault, Progress
-from nbsolve.models.waiting import TICK, watch
+from nbsolve.models.waiting import TICK, attend
 
 MAX_BYTES = 32 * 2**20  # a streamed token takes about 250
 _CONNECT_SECONDS, _CONNECT_RETRIES = 10, 2
@@ -28,6 +30,7 @@ class Service:
     def __init__(self, base_url: str, path: str, variable: str, key: str) -> None:
         self._url = _address(base_url, path)
         self.explainer = Explainer(str(self._url.copy_with(query=None)), variable, key)
+        self._kept: Connection | None = None
         if not re.fullmatch(r"[!-~]*", key):
             raise UsageError(f"the API key holds a space or a character outside ASCII: check {variable}")
 
@@ -43,15 +46,16 @@ class Service:
             status = "writing"
             return receive(document)
 
-        # Only an async read can be broken off while the server is silent.
-        async def supervise(report: Progress) -> None:
-            exchange = asyncio.create_task(self._exchange(headers, content, hear))
-            while not exchange.done():
-                report(status, None)  # if this raises, asyncio.run cancels the exchange
-                await asyncio.wait([exchange], timeout=TICK / 2)
-            exchange.result()
-
-        watch(lambda report: asyncio.run(supervise(report)), progress, seconds)
+        progress(status, None)
+        kept = self._kept
+        connection = self._kept = kept if kept and kept.take() else Connection(self._client())
+        try:
+            exchange = connection.submit(self._exchange(connection.client, headers, content, hear))
+            attend(exchange, lambda: progress(status, None), seconds)
+        except BaseException:
+            connection.close()
+            raise
+        connection.release()
 
     @cached_property
     def _authorities(self) -> ssl.SSLContext:
@@ -71,14 +75,14 @@ class Service:
                 "a proxy variable cannot be used: give an http URL, or install httpx[socks]"
             ) from None
 
-    async def _exchange(self, headers: Mapping[str, str], content: bytes, receive: Receiver) -> None:
+    async def _exchange(
+        self, client: httpx.AsyncClient, headers: Mapping[str, str], content: bytes, receive: Receiver
+    ) -> None:
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", **headers}
         shown, quote = self.explainer.address, self.explainer.quote
+        client.cookies.clear()  # each request stands alone
         try:
-            async with (
-                self._client() as client,
-                client.stream("POST", self._url, content=content, headers=headers) as response,
-            ):
+            async with client.stream("POST", self._url, content=content, headers=headers) as response:
                 await self._read(response, receive)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             reason = quote(str(error)) or "no answer"
@@ -100,12 +104,18 @@ class Service:
         if kind != "text/event-stream":
             receive(self._parse(await body.aread()))
             return
-        async for event in EventSource(body).aiter_sse():
+        events = EventSource(body).aiter_sse()
+        async for event in events:
             data = event.data.strip().encode()
             if event.event == "error":
                 raise self.explainer.refusal(data)
             if data == b"[DONE]" or (data and event.event != "ping" and receive(self._parse(data))):
-                return
+                break
+        # The answer is whole, but a connection can be kept only once the body has been read to its end.
+        with suppress(TimeoutError, httpx.HTTPError, OSError, ModelError):
+            async with asyncio.timeout(TICK):
+                async for _ in events:
+                    pass
 
     def _parse(self, data: bytes) -> Any:
         try:

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from nbsolve.errors import Cancelled, ModelError
@@ -12,7 +12,7 @@ from nbsolve.models.protocol import Progress
 
 T = TypeVar("T")
 TICK = 0.1
-_GRACE = 2  # seconds for abandoned work to clean up
+GRACE = 2  # seconds for abandoned work to clean up
 
 
 def watch(work: Callable[[Progress], T], progress: Progress, seconds: float = math.inf) -> T:
@@ -29,18 +29,23 @@ def watch(work: Callable[[Progress], T], progress: Progress, seconds: float = ma
             raise Cancelled("the request was abandoned")
         newest = status, share
 
-    deadline = time.monotonic() + seconds
     progress(*newest)
     # Python waits for this thread on exit, where a daemon could be torn down inside native code.
     worker = ThreadPoolExecutor(1, "nbsolve-model")
     outcome = worker.submit(work, report)
     try:
         worker.shutdown(wait=False)
-        while not wait([outcome], TICK).done:
-            if time.monotonic() > deadline:
-                raise ModelError(f"the model did not finish its reply within {seconds:.3g} s")
-            progress(*newest)
-        return outcome.result()
+        return attend(outcome, lambda: progress(*newest), seconds)
     finally:
         abandoned.set()
-        wait([outcome], _GRACE)
+        wait([outcome], GRACE)
+
+
+def attend(outcome: Future[T], tick: Callable[[], None], seconds: float) -> T:
+    """Wait for a model's work, and call `tick` meanwhile."""
+    deadline = time.monotonic() + seconds
+    while not wait([outcome], TICK).done:
+        if time.monotonic() > deadline:
+            raise ModelError(f"the model did not finish its reply within {seconds:.3g} s")
+        tick()
+    return outcome.result()

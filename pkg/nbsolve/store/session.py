@@ -194,7 +194,7 @@ class Session:
 
     def receive(self) -> None:
         """Move the inbox's messages into the log, each once, even if a crash came between the two steps."""
-        for message in sorted((self._folder / "inbox").glob("*.json")):
+        for message in self._letters():
             if message.stem not in self.state.letters:
                 kind, data = json.loads(message.read_bytes())
                 self.log(kind, **data, letter=message.stem)
@@ -203,6 +203,14 @@ class Session:
     @cached_property
     def _lock(self) -> filelock.BaseFileLock:
         return filelock.FileLock(self._folder / _LOCK)
+
+    def _letters(self) -> list[Path]:
+        inbox = f"{self._folder}/inbox"
+        try:
+            names = os.listdir(inbox)  # noqa: PTH208 (every tick looks)
+        except OSError:
+            return []
+        return [Path(inbox, name) for name in sorted(names) if name.endswith(".json")]
 
     def _require_task(self) -> None:
         if role := self.state.role:
@@ -237,21 +245,24 @@ class Session:
 
     def _append(self, kind: Kind, when: float, data: Json) -> None:
         assert self._lock.is_locked
-        self._catch_up()  # an interrupt may have come between the last write and its reading
-        line = records.line_of(Event(kind, when, data), self._sum)
         with _saving(), self._log.open("r+b") as log:
-            log.truncate(log.seek(self.position))  # what a crash or a full disk cut short
-            log.write(line)
-        self._catch_up()
+            if log.seek(0, os.SEEK_END) != self.position:
+                self._catch_up()  # an interrupt may have come between the last write and its reading
+                log.truncate(log.seek(self.position))  # what a crash or a full disk cut short
+            log.write(line := records.line_of(Event(kind, when, data), self._sum))
+        with self._reading():
+            self._take_in([line], self.position + len(line))
 
     def _catch_up(self) -> list[Event]:
         with self._reading():
-            lines, end = self._lines(self.position)
-            events, last, damaged = records.read(lines, self._sum)
-            self.position, self._sum = end, last
-            self._damaged += [self.state.events + index for index in damaged]
-            for event in events:
-                self.state.add(event)
+            return self._take_in(*self._lines(self.position))
+
+    def _take_in(self, lines: list[bytes], end: int) -> list[Event]:
+        events, last, damaged = records.read(lines, self._sum)
+        self.position, self._sum = end, last
+        self._damaged += [self.state.events + index for index in damaged]
+        for event in events:
+            self.state.add(event)
         return events
 
     def _lines(self, position: int) -> tuple[list[bytes], int]:
