@@ -37,6 +37,7 @@ class State:
     status: Status = "running"
     reason: str = ""
     arguments: Json = field(default_factory=dict)  # enough to ask for the same task again
+    needs: list[str] = field(default_factory=list)  # what else that takes: cell, base_url, tools or packs
     plan: Json = field(default_factory=dict)
     version: int = 1  # of the requirements
     reworded: bool = False  # a revision has changed the goal, and not only the checks
@@ -167,7 +168,8 @@ class State:
             self.started = event.time
 
     def _on_started(self, data: Json) -> None:
-        self.arguments, self.plan, self.context = data["arguments"], data["plan"], data["plan"]["context"]
+        self.arguments, self.needs = _asked(data)
+        self.plan, self.context = data["plan"], data["plan"]["context"]
         self.name, self.kept = data.get("name", self.name), data.get("kept", self.kept)
         self.parent, self.role = data.get("parent", self.parent), data.get("role")
 
@@ -328,6 +330,14 @@ class State:
 
     def _on_memo(self, data: Json) -> None:
         self.memo |= data
+
+
+def _asked(data: Json) -> tuple[Json, list[str]]:
+    """A run's arguments and needs. The earliest logs of format 1 mark the needs among the arguments."""
+    arguments = dict(data["arguments"])
+    marks = {"cell": arguments.pop("for_cell", False), "base_url": arguments.pop("addressed", False)}
+    marks |= arguments.pop("brought", {})
+    return arguments, data.get("needs") or [name for name, is_needed in marks.items() if is_needed]
 
 
 # Told of the session's state, of what is going on now, and of the share of that which is done.

@@ -15,7 +15,7 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.models import Model, open_model
 from nbsolve.packs.claiming import claimed
-from nbsolve.packs.finding import installed
+from nbsolve.packs.gathering import gathered, require_owners, tools_of
 from nbsolve.packs.hooks import heard
 from nbsolve.packs.pack import Pack
 from nbsolve.packs.shelves import Shelves
@@ -75,10 +75,16 @@ class Prepared:
     owner: Pack  # of the procedure
     packs: Sequence[Pack]  # those that are on
     arguments: Json  # enough to ask for the same task again
+    needs: list[str]  # with these options, which `arguments` may not hold
     sandbox: Sandbox
     python: Python
     scratch: Path
     may_run: bool  # false until the user agrees to run code with no isolation
+
+    @property
+    def record(self) -> Json:
+        """For the event that begins a run."""
+        return {"arguments": self.arguments, "needs": self.needs, "plan": self.plan.to_dict()}
 
 
 @discreet()
@@ -96,20 +102,21 @@ def prepare(
     The `options` are a Request's, settings, and packs' flags. A goal that is `as_logged` has been through the
     templates and the hooks.
     """
-    request, chosen = Request(**_taken(options, Request)), _taken(options, config.Settings)
-    flags, rules = options, Rules.current()  # what is left
+    request, chosen, flags = _sorted_out(options)
+    rules = Rules.current()
     settings, notes = config.load(request.root, chosen)
     if (seconds := rules.seconds(settings.timeout)) < settings.timeout:
         notes.append(f"This server's admin allows a task {seconds:g} s, whatever --timeout says.")
         settings = replace(settings, timeout=seconds)
-    brought = _brought(packs, tools)
-    packs = _packs(request, settings, flags, brought)
+    brought, own_tools = packs or (), tools_of(tools or ())
+    visible = {**vars(settings), "python": request.python, **flags}  # to the packs
+    packs = gathered(brought, own_tools, request.root, settings, visible)
+    require_owners(flags, packs)
     asked = request.task((goal or "").strip(), settings)
     task = _shaped(asked, request, packs, notes, as_logged)
     model = model_for(settings, notes)
     procedure, owner, on = claimed(task, packs, model, scratch, notes)
-    if tools:
-        _require_offered(brought[0].tools, procedure)
+    _require_offered(own_tools, procedure)
     notes += dirty_notes(task.root) if task.edit else []
     sandbox, task = detect(settings.sandbox), procedure.task
     if procedure.runs_code:
@@ -123,12 +130,14 @@ def prepare(
         "git": settings.git,
         "model": settings.model,
         "escalate": settings.escalate,
-        "addressed": bool(settings.base_url and procedure.model and not is_small(procedure.model)),
-        "brought": {
-            "tools": bool(tools),
-            "packs": any(p.tools or p.hooks for p in packs[bool(tools) : len(brought)]),
-        },
         **procedure.arguments,
+    }
+    names = {pack.name for pack in brought}
+    needs = {
+        "cell": task.cell,
+        "base_url": settings.base_url and procedure.model and not is_small(procedure.model),
+        "tools": own_tools,
+        "packs": any(pack.tools or pack.hooks for pack in packs if pack.name in names),
     }
     plan = _plan(procedure, settings, sandbox, list(dict.fromkeys(notes)))
     hide = Secrets.around(task, procedure.model).hide_all
@@ -138,6 +147,7 @@ def prepare(
         owner,
         on,
         arguments | {name: hide(arguments.get(name)) for name in (*_MAY_SPELL_SECRETS, *flags)},
+        [name for name, is_needed in needs.items() if is_needed],
         sandbox,
         _python(task, sandbox, request.python or next(filter(None, map(named_python, asked.checks)), None)),
         scratch,
@@ -162,41 +172,14 @@ def previewed(prepared: Prepared, activity: Callable[[str, float | None], None])
     )
 
 
-def _taken(options: Json, kind: Any) -> Json:
-    return {each.name: options.pop(each.name) for each in fields(kind) if each.name in options}
-
-
-def _brought(packs: Sequence[Pack], tools: Sequence[Tool | Callable[..., Any]]) -> list[Pack]:
-    """The caller's own, which must work. Its tools are the first."""
-    packs, tools = packs or (), tools or ()
-    if not (isinstance(packs, list | tuple) and all(isinstance(pack, Pack) for pack in packs)):
-        raise UsageError(
-            'packs is a list of Packs. One with a function to fill it is Pack("name", register=f).'
-        )
-    if not isinstance(tools, list | tuple):
-        raise UsageError("tools is a list of functions.")
-    made = [each if isinstance(each, Tool) else Tool.of(each) for each in tools]
-    names = [tool.name for tool in made]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UsageError(f'Two tools are called {twice[0]}: name one with Tool.of(function, name="other").')
-    return [Pack("tools", made), *packs] if made else list(packs)
-
-
-def _packs(request: Request, settings: config.Settings, flags: Json, brought: Sequence[Pack]) -> list[Pack]:
-    root, names = request.root, {pack.name for pack in brought}
-    options = {**vars(settings), "python": request.python, **flags}
-    # One that is yet to be filled is filled for each task, so that its flags are that task's.
-    own = [pack.for_task(root, settings.packs, options) if pack.register else pack for pack in brought]
-    packs = [*own, *(pack for pack in installed(root, settings, options) if pack.name not in names)]
-    if problem := next(filter(None, (pack.problem() for pack in own)), None):
-        raise UsageError(problem)
-    by_cost = sorted(packs, key=lambda pack: not pack.is_for_all)
-    for flag in flags:
-        if not (owner := next((pack for pack in by_cost if pack.knows(flag)), None)):
-            raise UsageError(f"{flag}: there is no such setting.")
-        if owner.fault:
-            raise UsageError(owner.fault)
-    return packs
+def _sorted_out(options: Json) -> tuple[Request, Json, Json]:
+    """Into the Request, the settings, and what is left: the packs' flags."""
+    rest = dict(options)
+    asked, settings = (
+        {each.name: rest.pop(each.name) for each in fields(kind) if each.name in rest}
+        for kind in (Request, config.Settings)
+    )
+    return Request(**asked), settings, rest
 
 
 def _shaped(task: Task, request: Request, packs: Sequence[Pack], notes: list[str], as_logged: bool) -> Task:
@@ -214,10 +197,10 @@ def _shaped(task: Task, request: Request, packs: Sequence[Pack], notes: list[str
 def _require_offered(tools: Sequence[Tool], procedure: Procedure) -> None:
     task, offered = procedure.task, {tool.name for tool in procedure.tools}
     if unused := [tool for tool in tools if tool.schema and tool.name not in (*offered, *task.without)]:
-        reading = ', and a question needs one that only reads: Tool.of(function, "read")'
-        raise UsageError(
-            f"The tool {unused[0].name} needs a model that can use tools (--model){reading * task.read_only}."
-        )
+        problem = f"The tool {unused[0].name} needs a model that can use tools (--model)"
+        if task.read_only:
+            problem += ', and a question needs one that only reads: Tool.of(function, "read")'
+        raise UsageError(f"{problem}.")
 
 
 def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, notes: list[str]) -> Plan:

@@ -84,7 +84,6 @@ class Request:
             "select": self.select,
             "python": self.python,
             "without": task.without,
-            "for_cell": bool(task.cell),
         }
 
 

@@ -1,6 +1,5 @@
 """A session is one or more runs: the first, and one for each resume or follow-up."""
 
-import errno
 import json
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -8,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from nbsolve import config, places
-from nbsolve.agent.run import Run
 from nbsolve.agent.secrets import MARK
 from nbsolve.errors import UsageError
 from nbsolve.events import SUCCESSES, Json, Watcher
@@ -17,11 +15,7 @@ from nbsolve.plan import Prepared, prepare
 from nbsolve.result import Result
 from nbsolve.sandbox import scratch_folder
 from nbsolve.store import Session, Store, Unsaved
-from nbsolve.strategies.ending import Ending
-from nbsolve.strategies.procedure import Procedure
-from nbsolve.task import Candidate
 from nbsolve.work import work
-from nbsolve.workspace.footing import footing_of
 
 NEWEST: deque[Result] = deque(maxlen=1)
 
@@ -44,13 +38,7 @@ def begin(
         with log.writing():
             for blob in blobs:
                 log.keep(blob)
-            log.log(
-                "started",
-                arguments=prepared.arguments,
-                plan=prepared.plan.to_dict(),
-                name=name or "",
-                kept=kept,
-            )
+            log.log("started", **prepared.record, name=name or "", kept=kept)
             result = _worked(prepared, log, options, watch)
     return followed_up(result, watch)
 
@@ -68,7 +56,7 @@ def go_on(result: Result, changes: Mapping[str, Any], watch: Watcher | None) -> 
         later = state.unheeded if state.status in SUCCESSES else []
         options["goal"] = "\nThen: ".join(filter(None, [options["goal"], *later]))
         prepared = prepare(scratch=scratch, **options)
-        if state.arguments.get("addressed") and not (prepared.arguments["addressed"] or changes.get("model")):
+        if "base_url" in state.needs and "base_url" not in prepared.needs and not changes.get("model"):
             # Or what was meant for a gateway would go to the provider itself.
             raise UsageError(f"Session {log.id} used a base URL that is no longer set: give --base-url.")
         revised = _requirements(prepared.plan.goal, prepared.arguments) != _requirements(
@@ -80,8 +68,7 @@ def go_on(result: Result, changes: Mapping[str, Any], watch: Watcher | None) -> 
             raise UsageError(f"Session {log.id} is finished. To revise it, give a new goal or check.")
         log.log(
             "resumed",
-            arguments=prepared.arguments,
-            plan=prepared.plan.to_dict(),
+            **prepared.record,
             revised=revised,
             heard=len(state.steering) if later else state.heard,
             followed=len(state.follow_ups) if later else 0,
@@ -93,8 +80,7 @@ def go_on(result: Result, changes: Mapping[str, Any], watch: Watcher | None) -> 
 def options_of(result: Result) -> Json:
     """What asks for a session's task once more."""
     options = _logged(result.log) | result.live | {"as_logged": True}
-    options = {name: value for name, value in options.items() if name not in ("addressed", "brought")}
-    if options.pop("for_cell") and "cell" not in options:
+    if "cell" in result.state.needs and "cell" not in options:
         raise UsageError("That session's cell is no longer at hand: run the cell and %solve again.")
     return options
 
@@ -116,8 +102,8 @@ def _changed(result: Result, changes: Json) -> Json:
     if "model" in changes:
         options.setdefault("model", plan["model"])  # so that what was set for the default one stays with it
     options = config.merged(options, changes) | {"as_logged": "goal" not in changes}
-    for name, was_given in result.state.arguments.get("brought", {}).items():
-        if was_given and name not in options:  # a hook may be a guard, and must not just vanish
+    for name in ("tools", "packs"):  # a hook may be a guard, and must not just vanish
+        if name in result.state.needs and name not in options:
             raise UsageError(
                 f"Session {result.session} had {name} that only the process which began it has. "
                 f"Give them again: nbsolve.resume({result.session!r}, {name}=[...])."
@@ -134,26 +120,12 @@ def _worked(prepared: Prepared, log: Session, options: Json, watch: Watcher | No
     NEWEST.append(result := Result(log, procedure, {name: value for name, value in live.items() if value}))
     activity = partial(watch or (lambda *_: None), log.state)
     try:
-        work(prepared, log, partial(_carry, procedure), activity)
+        work(prepared, log, activity)
         for fault in finished(result, prepared.packs):
             log.log("remark", summary=result.without_secrets(fault))
     except (Unsaved, OSError) as error:
         log.halt(str(error if isinstance(error, Unsaved) else Unsaved(error)))
     return result
-
-
-def _carry(procedure: Procedure, run: Run) -> Ending:
-    """The files are recorded before any check sees them. A cell's repair reads no tree, and so has no footing."""
-    try:
-        if run.task.edit and not run.task.cell:
-            files = footing_of(run.session.state.arguments, run.workspace.entries)
-            run.session.log("footing", files=run.session.keep(json.dumps(files).encode()))
-        if not (kept := run.session.state.kept):
-            return procedure.carry(run)
-        edits = run.workspace.edits_from(run.session.changes(proposal=kept), kept["parts"])
-        return procedure.confirm(run, Candidate(edits, kept["origin"], "The parts that you kept"))
-    except OSError as error:
-        raise Unsaved(error) if error.errno in (errno.ENOSPC, errno.EDQUOT) else error from None
 
 
 def followed_up(result: Result, watch: Watcher | None) -> Result:

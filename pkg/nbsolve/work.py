@@ -1,5 +1,7 @@
 """Carries a prepared task to its end, and logs how it ended."""
 
+import errno
+import json
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -13,20 +15,18 @@ from nbsolve.events import Json
 from nbsolve.packs.hooks import hooked
 from nbsolve.plan import Prepared
 from nbsolve.sandbox import turn
-from nbsolve.store import Session
+from nbsolve.store import Session, Unsaved
 from nbsolve.strategies.ending import Ending
+from nbsolve.strategies.procedure import Procedure
+from nbsolve.task import Candidate
+from nbsolve.workspace.footing import footing_of
 
 _NO_SANDBOX = (
     "There is no sandbox here, so trials could use all of your files and the network. Run them anyway?"
 )
 
 
-def work(
-    prepared: Prepared,
-    session: Session,
-    carry: Callable[[Run], Ending],
-    activity: Callable[[str, float | None], None],
-) -> None:
+def work(prepared: Prepared, session: Session, activity: Callable[[str, float | None], None]) -> None:
     procedure = prepared.procedure
     task, workspace = procedure.task, procedure.workspace
     trials = Trials(task, workspace, prepared.sandbox, prepared.python, prepared.scratch)
@@ -42,7 +42,7 @@ def work(
         activity,
         partial(hooked, packs=prepared.packs),
     )
-    ending = _ending(run, prepared, carry)
+    ending = _ending(run, prepared)
     if ending.status in ("verified", "runs", "answered"):
         for name in ("tools", "map", "live variables", "hidden tests"):
             if session.state.plan["capabilities"].get(name, {}).get("activated"):
@@ -77,7 +77,7 @@ def _closing(run: Run) -> Iterator[None]:
                     check.close()
 
 
-def _ending(run: Run, prepared: Prepared, carry: Callable[[Run], Ending]) -> Ending:
+def _ending(run: Run, prepared: Prepared) -> Ending:
     if not prepared.may_run:
         return Ending("needs_input", question={"kind": "consent", "text": _NO_SANDBOX})
     stopped = prepared.procedure.stopped
@@ -86,7 +86,7 @@ def _ending(run: Run, prepared: Prepared, carry: Callable[[Run], Ending]) -> End
         with queued, _closing(run), prepared.owner.blamed():
             if run.task.cell:
                 run.mark("live variables", "activated")
-            return carry(run)
+            return _carried(run, prepared.procedure)
     except NeedsInput as stop:
         return Ending("needs_input", question=stop.question)
     except Paused as stop:
@@ -99,3 +99,17 @@ def _ending(run: Run, prepared: Prepared, carry: Callable[[Run], Ending]) -> End
         return stopped(run, "out_of_budget", str(stop))
     except (NbsolveError, OSError) as error:
         return stopped(run, "failed", str(error))
+
+
+def _carried(run: Run, procedure: Procedure) -> Ending:
+    """The files are recorded before any check sees them. A cell's repair reads no tree, and so has no footing."""
+    try:
+        if run.task.edit and not run.task.cell:
+            files = footing_of(run.session.state.arguments, run.workspace.entries)
+            run.session.log("footing", files=run.session.keep(json.dumps(files).encode()))
+        if not (kept := run.session.state.kept):
+            return procedure.carry(run)
+        edits = run.workspace.edits_from(run.session.changes(proposal=kept), kept["parts"])
+        return procedure.confirm(run, Candidate(edits, kept["origin"], "The parts that you kept"))
+    except OSError as error:
+        raise Unsaved(error) if error.errno in (errno.ENOSPC, errno.EDQUOT) else error from None

@@ -152,11 +152,34 @@ def test_exports_hold_no_key_and_no_markup(solve, project, command, tmp_path, mo
     assert "File exists" in command("export", result.session, "--output", output)
 
 
-def test_a_stored_session_of_format_1_still_opens(home, command):
-    """Only its last record has a checksum, as in a log that an older nbsolve began."""
+@pytest.fixture
+def stored(home):
+    """Sessions that earlier commits wrote. They are never written anew: users have such logs too."""
     shutil.copytree(Path(__file__).parent / "format1", home / "sessions")
-    [row] = command("sessions")
-    shown = command("show", row["session"])
+
+
+def test_a_stored_session_of_format_1_still_resumes(stored, project):
+    """It ran out of calls at a gateway, after one call of a tool that its caller had brought."""
+
+    def word() -> str:
+        raise AssertionError("Its output is in the log.")
+
+    options = {"workspace": project({"a.txt": "old\n", "b.txt": ""}), "max_calls": 4}
+    with pytest.raises(UsageError, match="had tools"):
+        nbsolve.resume("renewal", **options)
+    with ScriptedModel([WRITE, "Done."]) as server:
+        providers = {"openai-compatible": {"base_url": server.url}}
+        with pytest.raises(UsageError, match="no longer set"):
+            nbsolve.resume("renewal", tools=[word], providers=providers, **options)
+        result = nbsolve.resume("renewal", tools=[word], base_url=server.url, **options)
+    outputs = [each["content"] for each in server.requests[0]["messages"] if each["role"] == "tool"]
+    assert (result.status, result.calls, outputs[0]) == ("verified", 4, "new")
+
+
+def test_a_stored_session_of_format_1_still_opens(stored, command):
+    """Only its last record has a checksum, as in a log that an older nbsolve began."""
+    assert [row["status"] for row in command("sessions")] == ["out_of_budget", "verified"]
+    shown = command("show", "area")
     assert (shown["status"], shown["standing"]["status"]) == ("verified", "stale")
     assert "+import math" in shown["diff"]
     assert "import math" in nbsolve.session("area").export()

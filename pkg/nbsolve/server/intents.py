@@ -66,7 +66,7 @@ def continuation(request: TaskRequest, state: State) -> Intent:
 
 
 def _cell_again(state: State, shown: ShownCell | None) -> ShownCell | None:
-    if not state.arguments.get("for_cell"):
+    if "cell" not in state.needs:
         return None
     planned = state.plan.get("cell")
     if planned and planned.get("typed"):

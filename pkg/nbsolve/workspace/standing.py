@@ -23,6 +23,6 @@ def standing_of(log: Session) -> Json | None:
     if state.stale and state.status in _GIVEN_UP:
         return {"status": "stale", "reason": "The evidence is stale: the task has been revised.", "files": []}
     if footing is None:
-        basis = "a kernel's variables" if state.arguments.get("for_cell") else "files that were not recorded"
+        basis = "a kernel's variables" if "cell" in state.needs else "files that were not recorded"
         return {"status": "unknown", "reason": f"The evidence rests on {basis}.", "files": []}
     return {"status": "current", "reason": "The evidence is current.", "files": []}
