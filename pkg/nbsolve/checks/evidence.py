@@ -29,7 +29,7 @@ def trimmed(output: str) -> str:
 
 
 def unfinished(trial: Trial) -> Verdict:
-    return Verdict("failed", f"{trimmed(trial.output)}\n{trial.ending}".strip())
+    return Verdict("failed", f"{trimmed(trial.output)}\n{trial.ending}".strip(), timed_out=trial.timed_out)
 
 
 def failed(

@@ -167,6 +167,7 @@ class Trials:
             splices.append((start, len(source) - tail, variant[start : len(variant) - tail]))
         return {
             "file": str(self.workspace.copy / path),
+            "copy": str(self.workspace.copy),
             "source": source,
             "splices": splices,
             "seconds": seconds,

@@ -45,6 +45,7 @@ class Verdict:
     metrics: Json = field(default_factory=dict)  # what was measured, for a choice among passes
     artifacts: Json = field(default_factory=dict)
     plots: Sequence[Json] = ()  # for plotly
+    timed_out: bool = False
 
     @property
     def passed(self) -> bool:

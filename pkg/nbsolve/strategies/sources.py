@@ -149,12 +149,16 @@ def _drafted(run: Run, sampler: Sampler, path: str, function: str, drawn: int) -
 def _suspects(run: Run) -> list[tuple[str, str]]:
     """The files and names of the functions that a failing check ran, those that the goal names first."""
     check, verdict = run.baseline.verdicts[-1]
+    places: Sequence[tuple[str, int | None]] = verdict.suspects
+    if verdict.timed_out and (target := single_target(run.workspace, run.model)):
+        places = [(target, None)]  # a check that never ends cannot say what it ran
     found = []
-    for path, line in verdict.suspects if check.behavioural else ():
+    for path, line in places if check.behavioural else ():
         with suppress(SyntaxError, ToolError):
             for name, node in functions_of(parse(run.workspace.read(path, {}))).items():
                 tests = name.startswith(("test", "check")) and ast.Assert in map(type, node.body)
-                if first_line(node) <= line <= (node.end_lineno or line) and not tests:
+                ran = line is None or first_line(node) <= line <= (node.end_lineno or line)
+                if ran and not tests:
                     found.append((path, name))
     named = set(re.findall(r"\w+", run.task.goal))
     return sorted(dict.fromkeys(found), key=lambda suspect: suspect[1].rpartition(".")[2] not in named)

@@ -38,9 +38,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     shown = furnish(namespace)
     witness = Witness(Editable(job["copy"], job["editable"] or [_CELL]))
     if "sieve" in job:
-        sieve = Sieve(job["sieve"])
-        sieve.keep(lambda source: execute(source, job["indexes"], lambda value: None))
-        return {"alive": sieve.alive}
+        return {"alive": _sift(Sieve(job["sieve"]), job["indexes"], namespace)}
 
     inputs = {name: namespace[name] for name in job["reads"] if name in namespace}
     before = {name: values.Outline.of(namespace[name]) for name in job["writes"] if name in namespace}
@@ -74,6 +72,18 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         "fingerprint": values.fingerprint([data.get(name) for name in job["compared"]], images or shown),
         **witness.report(),
     }
+
+
+def _sift(sieve: Sieve, indexes: list[int], namespace: dict[str, Any]) -> list[int]:
+    given = dict(namespace)
+
+    def from_the_start(source: str) -> None:
+        namespace.clear()
+        namespace.update(given)
+        execute(source, indexes, lambda value: None)
+
+    sieve.keep(from_the_start, [value for name, value in given.items() if not name.startswith("__")])
+    return sieve.alive
 
 
 def furnish(namespace: dict[str, Any]) -> list[Any]:

@@ -1,15 +1,33 @@
-"""Screens many small variants of one function, at a fork each. Whatever survives still faces the real check."""
+"""Screens many small variants of one function. Whatever survives still faces the real check.
+
+A fork costs far more than a typical test, so variants share one for as long as they leave no trace in it.
+"""
 
 from __future__ import annotations
 
 import gc
+import math
 import os
+import signal
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from statistics import median
 from types import CodeType, FunctionType
 from typing import Any
 
 from nbsolve.trial.forks import forked
+from nbsolve.trial.traces import Traces
+
+# A variant that takes this much longer than the usual one probably loops, and waits for a second round.
+_SLOW_SECONDS, _SLOW_FACTOR = 0.008, 8
+_MAX_LOOPS = 12  # of those that use all of their time in the second round
+_PASSED, _FAILED, _SLOW, _KILLED = "passed", "failed", "slow", "killed"
+
+
+class _Slow(BaseException):
+    pass
 
 
 class Sieve:
@@ -22,19 +40,21 @@ class Sieve:
         start, end, text = self._order["splices"][index]
         return str(self._order["source"][:start] + text + self._order["source"][end:])
 
-    def keep(self, test: Callable[[str], object]) -> None:
-        """Keep the variants for whose source `test` returns."""
+    def keep(self, test: Callable[[str], object], given: object = None) -> None:
+        """Keep the variants for whose source `test` returns. `given` is the test's data that no module holds."""
+        is_first = len(self.alive) == len(self._order["splices"])
+        # A later test is run on the few that are left, even when the first used all of the time.
+        deadline = self._deadline if is_first else math.inf
+        trial = _Trial(lambda index: test(self.source(index)), Traces(self._order["copy"], given), deadline)
+        outcomes = dict(trial.outcomes(self.alive, self._order["each"], is_hasty=True))
+        slow, loops = [index for index in outcomes if outcomes[index] == _SLOW], 0
+        for index, outcome in trial.outcomes(slow, self._order["each"], is_hasty=False):
+            outcomes[index] = outcome
+            if (loops := loops + (outcome == _KILLED)) == _MAX_LOOPS:
+                break
+        self.alive = [index for index in outcomes if outcomes[index] == _PASSED]
 
-        def survives(index: int) -> bool:
-            return forked(lambda send: test(self.source(index)), self._order["each"])[0]
-
-        # A second test is run on the few that are left, even when the first used all of the time.
-        first = len(self.alive) == len(self._order["splices"])
-        self.alive = [
-            i for i in self.alive if not (first and time.monotonic() > self._deadline) and survives(i)
-        ]
-
-    def keep_swapped(self, test: Callable[[], object]) -> None:
+    def keep_swapped(self, test: Callable[[], object], given: object = None) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""
         filename = self._order["file"]
         original = list(_codes(compile(self._order["source"], filename, "exec", dont_inherit=True)))
@@ -55,7 +75,58 @@ class Sieve:
                     function.__code__ = variant[0]
             test()
 
-        self.keep(swapped)
+        self.keep(swapped, given)
+
+
+class _Trial:
+    """One test, run on variants by their indexes."""
+
+    def __init__(self, test: Callable[[int], object], traces: Traces, deadline: float) -> None:
+        self._test, self._traces, self._deadline = test, traces, deadline
+        self._times: deque[float] = deque(maxlen=25)  # of the last runs that ended by themselves
+
+    def outcomes(self, indexes: Sequence[int], seconds: float, is_hasty: bool) -> Iterator[tuple[int, str]]:
+        pending = deque(indexes)
+        while pending and time.monotonic() < self._deadline:
+            has_ended_well, lines = forked(partial(self._in_one_fork, pending, is_hasty), seconds)
+            for outcome, taken in map(str.split, lines):
+                self._note(outcome, float(taken))
+                yield pending.popleft(), outcome
+            if pending and not has_ended_well:
+                yield pending.popleft(), _KILLED
+
+    def _in_one_fork(self, indexes: Iterable[int], is_hasty: bool, send: Callable[[str], None]) -> None:
+        signal.signal(signal.SIGVTALRM, _interrupt)
+        for index in indexes:
+            began = time.thread_time()
+            limit = _SLOW_SECONDS + _SLOW_FACTOR * median(self._times) if is_hasty and self._times else 0
+            outcome = _outcome(partial(self._test, index), limit)
+            taken = time.thread_time() - began
+            self._note(outcome, taken)
+            send(f"{outcome} {taken}")
+            if self._traces.are_possible() or time.monotonic() > self._deadline:
+                return
+
+    def _note(self, outcome: str, seconds: float) -> None:
+        if outcome != _SLOW:
+            self._times.append(seconds)
+
+
+def _outcome(test: Callable[[], object], seconds: float) -> str:
+    """With 0 seconds, there is no limit."""
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+            test()
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except BaseException as error:
+        return _SLOW if isinstance(error, _Slow) else _FAILED
+    return _PASSED
+
+
+def _interrupt(*_: object) -> None:
+    raise _Slow
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

@@ -10,6 +10,7 @@ import tempfile
 import traceback
 from collections.abc import Generator
 from contextlib import redirect_stdout
+from copy import deepcopy
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ import pytest
 from nbsolve.trial import failure
 from nbsolve.trial.project import Editable
 from nbsolve.trial.sieve import Sieve
-from nbsolve.trial.witness import Witness, witnessed
+from nbsolve.trial.witness import Witness, literal, witnessed
 
 _OPTIONS = ("-q", "--tb=no", "--no-header", "-W", "ignore::pytest.PytestAssertRewriteWarning")
 _MAX_FAILURES = 3
@@ -130,7 +131,7 @@ class _Watcher:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._sieve:
             if not item.get_closest_marker("xfail"):
-                self._sieve.keep_swapped(lambda: _run_bare(item))
+                _sift(self._sieve, item)
             self.report["alive"] = self._sieve.alive
             # The original may loop for ever, and its outcome is known.
             item.runtest = lambda: None  # type: ignore[method-assign]
@@ -170,6 +171,20 @@ class _Watcher:
             if isinstance(error, pytest.Collector.CollectError):
                 error = error.__cause__ or error
             failures.append({"test": node.nodeid, **failure.report(error, self._sources)})
+
+
+def _sift(sieve: Sieve, item: pytest.Item) -> None:
+    if type(item) is not pytest.Function:  # such as a unittest case, which keeps its outcome in `item`
+        return sieve.keep_swapped(lambda: _run_bare(item), item)
+    given = dict(item.funcargs)
+    parameters = item.callspec.params if hasattr(item, "callspec") else ()
+    plain = {name: given[name] for name in parameters if literal(given[name])}
+
+    def with_fresh_parameters() -> None:
+        item.funcargs.update(deepcopy(plain))
+        item.runtest()
+
+    return sieve.keep_swapped(with_fresh_parameters, (given, item.instance))
 
 
 def _run_bare(item: pytest.Item) -> None:
