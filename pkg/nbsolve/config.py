@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from nbsolve import places
+from nbsolve.decoding import read_toml
 from nbsolve.errors import UsageError
 from nbsolve.places import PROJECT_FILE
 from nbsolve.task import Budget
@@ -176,28 +177,27 @@ def _settled(*layers: Mapping[str, Any]) -> Settings:
 
 def remember(*key: str) -> None:
     """Set a key of the user's file to true, and leave the rest as the user wrote it."""
+    from nbsolve.workspace import Change, apply_changes
+    from nbsolve.workspace.text import TextFile
+
     path, known = user_file(), _read(user_file())
     for part in key:
         known = known.get(part, {})
     if known is True:  # type: ignore[comparison-overlap]
         return
     line = ".".join([key[0], *(json.dumps(part, ensure_ascii=False) for part in key[1:])]) + " = true\n"
-    text = line + (path.read_text("utf-8-sig") if path.exists() else "")
+    file = TextFile.decode(path.name, path.read_bytes()) if path.exists() else TextFile(path.name, None)
     try:
-        tomllib.loads(text)
+        tomllib.loads(line + file.text)
     except tomllib.TOMLDecodeError:
         raise UsageError(f"{path} already sets {key[0]}: change it there.") from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
+    apply_changes([Change(places.located(path), file.content, file.encode(line + file.text))])
 
 
 def _read(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        return {}
-    try:
-        return validate(tomllib.loads(path.read_text("utf-8-sig")), f"{path}: ")
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
+    if os.path.lexists(path) and not path.exists():  # its limits must not lapse unseen
+        raise UsageError(f"{path} is a link that leads nowhere.")
+    return validate(read_toml(path), f"{path}: ") if path.is_file() else {}
 
 
 def validate(given: Mapping[str, Any], where: str = "") -> dict[str, Any]:

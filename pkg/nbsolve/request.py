@@ -10,6 +10,7 @@ from typing import Any
 from nbsolve.config import Settings
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.places import located
 from nbsolve.sandbox import is_secret
 from nbsolve.task import Cell, Task, pack_check
 
@@ -40,18 +41,17 @@ class Request:
 
     @cached_property
     def root(self) -> Path:
-        [root] = _paths(self.workspace or ".")
-        if not os.path.isdir(root):
-            raise UsageError(f"The workspace {root} is not a folder.")
-        return root.resolve()
+        if not os.path.isdir(root := located(self.workspace or ".")):
+            raise UsageError(f"The workspace {self.workspace} is not a folder.")
+        return root
 
     def task(self, goal: str, settings: Settings) -> Task:
         """Before it is divided into stages."""
         root, read_only, hidden = self.root, settings.mode == "read-only", _each(self.hidden)
         hidden_checks = tuple(each for each in hidden if isinstance(each, str) and pack_check(each))
-        hidden_files = _paths(each for each in hidden if each not in hidden_checks)
-        edit = tuple(dict.fromkeys(_in_scope(root, path) for path in _paths(self.edit)))
-        read = tuple(_located(root, path, "--read") for path in _paths(self.read))
+        hidden_files = [each for each in hidden if each not in hidden_checks]
+        edit = tuple(dict.fromkeys(_in_scope(root, path) for path in _each(self.edit)))
+        read = tuple(_readable(root, path, "--read") for path in _each(self.read))
         if secret := next(filter(is_secret, read), None):
             raise UsageError(f"--read {secret}: credentials are never readable in the sandbox.")
         return Task(
@@ -59,7 +59,7 @@ class Request:
             root,
             edit=edit or (() if self.cell or read_only else (".",)),
             checks=_each(self.check),
-            hidden=tuple(_located(root, path, "--hidden", file=True) for path in hidden_files),
+            hidden=tuple(_readable(root, path, "--hidden", file=True) for path in hidden_files),
             hidden_checks=hidden_checks,
             read=read,
             allow_network=self.allow_network,
@@ -91,12 +91,8 @@ def _each(given: Any) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str | os.PathLike) else tuple(given or ())
 
 
-def _paths(given: Paths) -> list[Path]:
-    return [Path(os.path.expanduser(path)) for path in _each(given)]
-
-
-def _in_scope(root: Path, path: Path) -> str:
-    found = next((place.resolve() for place in (root / path, path) if os.path.exists(place)), None)
+def _in_scope(root: Path, path: PathLike) -> str:
+    found = next(filter(os.path.exists, (located(path, root), located(path))), None)
     if not found:
         raise UsageError(
             f"--edit {path}: there is no such file or folder in {root}. To add a file, name its folder."
@@ -108,12 +104,10 @@ def _in_scope(root: Path, path: Path) -> str:
     return found.relative_to(root).as_posix()
 
 
-def _located(root: Path, path: Path, option: str, file: bool = False) -> Path:
+def _readable(root: Path, path: PathLike, option: str, file: bool = False) -> Path:
     exists = os.path.isfile if file else os.path.exists
-    found = next(
-        (place.resolve() for place in (path, root / path) if exists(place) and os.access(place, os.R_OK)),
-        None,
-    )
+    places = (located(path), located(path, root))
+    found = next((place for place in places if exists(place) and os.access(place, os.R_OK)), None)
     if not found:
         raise UsageError(f"{option} {path}: there is no such {'file' if file else 'file or folder'} to read.")
     return found

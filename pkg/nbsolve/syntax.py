@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tokenize
 from contextlib import suppress
 
 MAGIC = "__magic__"  # the function that stands in for a line of IPython syntax
@@ -14,6 +15,16 @@ _IPYTHON = re.compile(r"\s*(?:[%!?]|[\w, ]+=\s*[%!]|[\w.*]+\?{1,2}\s*$)")
 def lines_of(source: str) -> list[str]:
     """Lines with their ends, numbered as Python numbers them: `str.splitlines` also splits at form feeds."""
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", source)
+
+
+def declared_encoding(name: str, content: bytes) -> str:
+    """A declaration that is of no use is left for Python to report, so that the file can still be mended."""
+    head = content[:4096].decode("ascii", "ignore").encode().splitlines(keepends=True)
+    with suppress(SyntaxError, LookupError, UnicodeError):
+        encoding, _ = tokenize.detect_encoding(iter(head if name.endswith(".py") else ()).__next__)
+        if "#".encode(encoding, "replace") == b"#":
+            return encoding
+    return "utf-8"
 
 
 def is_python(source: str) -> bool:

@@ -2,15 +2,16 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from nbsolve.benchmark.problem import HIDDEN, Difficulty, Files, Problem, Suite, commit_id
+from nbsolve.decoding import read_toml
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.places import located
 from nbsolve.task import pack_check
 
 MAX_BYTES = 256_000_000
@@ -100,7 +101,7 @@ def _problem(file: Path, task: _Task, common: Files, reader: "_Reader") -> Probl
     }
     if fault := next((text for text, holds in faults.items() if holds), None):
         raise UsageError(f"{file}: {fault}.")
-    repository = task.repository and str((folder.parent / Path(task.repository).expanduser()).resolve())
+    repository = task.repository and str(located(task.repository, folder.parent))
     try:
         commit = task.commit and commit_id(repository, task.commit)
     except UsageError as error:
@@ -128,13 +129,11 @@ def _problem(file: Path, task: _Task, common: Files, reader: "_Reader") -> Probl
 
 def _parsed(kind: type[_Parsed], file: Path, defaults: Json | None = None) -> _Parsed:
     try:
-        return kind.model_validate((defaults or {}) | tomllib.loads(file.read_text("utf-8-sig")))
+        return kind.model_validate((defaults or {}) | read_toml(file))
     except ValidationError as error:
         first = error.errors()[0]
         said = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
         raise UsageError(f"{file}: {'.'.join(map(str, first['loc']))}: {said}.") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"{file} cannot be read: {error}") from None
 
 
 class _Reader:

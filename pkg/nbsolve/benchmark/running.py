@@ -20,6 +20,7 @@ from nbsolve.benchmark.suites import open_suite
 from nbsolve.benchmark.trial import RETRIED, Trial
 from nbsolve.errors import UsageError
 from nbsolve.events import Json, State, Watcher
+from nbsolve.places import located
 from nbsolve.pool import Job, Submit, as_they_end, open_pool
 from nbsolve.sandbox import Python
 
@@ -58,7 +59,7 @@ def bench(
     problems = opened.picked(_each(task))
     options = _validated(options, problems[0])
     answers = {opened.source, out, *(each.repository for each in problems)}
-    withheld = list(conditions.withheld(Path(each).expanduser() for each in answers if each))
+    withheld = list(conditions.withheld(located(each) for each in answers if each))
     if calibrate:
         if not problems[0].has_checks:
             raise UsageError(f"{opened.name} has no checks of its own to calibrate.")

@@ -12,6 +12,7 @@ from pathlib import Path
 from nbsolve import places
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.places import located
 from nbsolve.sandbox.locks import abandoned
 
 REPORT = "report.json"
@@ -41,7 +42,7 @@ def run_folder(out: str | os.PathLike[str] | None, suite: str, request: object) 
         stem = f"{as_name(suite)}-{digest_of(request)[:6]}"
         folders = (places.home() / "bench" / f"{stem}-{number}" for number in count(1))
         out = next(each for each in folders if not (Saved(each).get(REPORT) or {}).get("complete"))
-    folder = Path(out).expanduser().absolute()
+    folder = located(out)
     if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / "trials").is_dir()):
         raise UsageError(f"--out {folder} holds other things than a run: name a new or empty folder.")
     folder.mkdir(0o700, parents=True, exist_ok=True)

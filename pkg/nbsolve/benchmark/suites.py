@@ -10,6 +10,7 @@ from nbsolve.benchmark.folders import read_suite
 from nbsolve.benchmark.loaders import LOADERS
 from nbsolve.benchmark.problem import Suite
 from nbsolve.errors import UsageError
+from nbsolve.places import located
 
 
 def open_suite(spec: str | os.PathLike[str]) -> Suite:
@@ -17,7 +18,7 @@ def open_suite(spec: str | os.PathLike[str]) -> Suite:
     name = spec if isinstance(spec, str) else ""
     kind, _, path = name.partition(":")
     if kind in LOADERS and path:
-        return _loaded(kind, Path(path).expanduser())
+        return _loaded(kind, located(path))
     offered = {
         pack.name: (pack, pack.folder / "suite")
         for pack in packs.installed(Path.cwd())
@@ -28,10 +29,10 @@ def open_suite(spec: str | os.PathLike[str]) -> Suite:
         if problem := pack.problem():
             raise UsageError(problem)
         return read_suite(folder, name)
-    if not (folder := Path(spec).expanduser()).is_dir():
+    if not (folder := located(spec)).is_dir():
         known = ", ".join([*offered, *(f"{each}:PATH" for each in LOADERS)])
         raise UsageError(f"There is no suite {spec}: give a folder, or one of {known}.")
-    return read_suite(folder, folder.resolve().name)
+    return read_suite(folder, folder.name)
 
 
 def _loaded(kind: str, path: Path) -> Suite:

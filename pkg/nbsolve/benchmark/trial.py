@@ -149,7 +149,7 @@ def _live_cell(files: Files) -> Cell:
 
 
 def _patch(result: "Result", root: Path) -> str:
-    """Unlike the result's own diff, it has the files' line ends, so that git can apply it."""
+    """For git to apply. The result's own diff shows a notebook by its cells."""
     parts = []
     for change in result.changes():
         before = None if change.before is None else change.before.decode(errors="replace")

@@ -11,6 +11,7 @@ from nbsolve.checks import evidence
 from nbsolve.checks.denials import denial
 from nbsolve.checks.trials import Trials
 from nbsolve.checks.verdict import Check, Verdict
+from nbsolve.decoding import read_text
 from nbsolve.errors import ToolError
 from nbsolve.events import Json
 from nbsolve.task import Edits
@@ -124,8 +125,9 @@ class Hidden(Pytest):
     hidden = True
 
     def __init__(self, file: Path) -> None:
-        placed = f"hidden_{secrets.token_hex(4)}_{file.stem.replace('.', '_')}.py"
+        placed = f"hidden_{secrets.token_hex(4)}_{re.sub('[^A-Za-z0-9]', '_', file.stem)}.py"
         super().__init__(file.name, [placed], {})
+        read_text(file)  # or a right fix would fail, and only at the very end
         self._extra = {placed: file.read_bytes()}
 
 

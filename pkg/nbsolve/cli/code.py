@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from nbsolve.cli.outcome import Front, Outcome
+from nbsolve.decoding import text_of
 from nbsolve.index import repo_map, search
 from nbsolve.views import printable
 
@@ -25,7 +26,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
 
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     query = options.pop("goal")
-    query = sys.stdin.read() if query == "-" else query
+    query = text_of(sys.stdin.buffer.read(), errors="replace") if query == "-" else query
     if command == "map":
         drawn = repo_map(query, **options)
         return Outcome(drawn.to_dict(), printable(drawn.text.rstrip()))

@@ -14,6 +14,7 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.models import offered
 from nbsolve.models.ledger import GROUPS, Ledger
+from nbsolve.places import located
 from nbsolve.views import printable
 from nbsolve.views.figure import TRANSPARENT
 
@@ -79,7 +80,7 @@ def _usage(options: Json, settings: config.Settings) -> Outcome:
         parts.append(f"{_dollars(spent)} of the weekly cap of ${cap:g} is spent since Monday.")
     figure = _figure(ledger.totals("day", "model", since=since))
     if path := options.get("plot"):
-        _write_page(figure, Path(path).expanduser())
+        _write_page(figure, located(path))
         parts.append(f"The plot is in {path}.")
     return Outcome(report_head | report, "\n\n".join(parts), figure=figure if figure["data"] else None)
 

@@ -6,9 +6,10 @@ from argparse import ArgumentParser
 from typing import Any
 
 from nbsolve.cli.outcome import Front, Outcome
+from nbsolve.decoding import text_of
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
-from nbsolve.notebook import CELL_TYPES, Notebook, NotebookCell, plain
+from nbsolve.notebook import CELL_TYPES, Notebook, NotebookCell
 from nbsolve.views import printable
 
 # The options that each action needs, and the others that it takes.
@@ -83,12 +84,12 @@ def _source(given: str) -> str:
     try:
         if given != "-":
             return given.encode().decode()
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeError:
+        text = text_of(sys.stdin.buffer.read())
+    except ValueError:
         raise UsageError("The new source is not UTF-8 text.") from None
     if not text:
         raise UsageError('Standard input is empty. To empty a cell, say --source "".')
-    return plain(text).removesuffix("\n")
+    return text.removesuffix("\n")
 
 
 def _label(cell: NotebookCell) -> str:

@@ -49,7 +49,15 @@ _RUNS = ("solve", "ask", "tune", "check", "resume", "fork", "answer", "recheck")
 TASKS = ("solve", "inspect", "ask", "resume", "fork")  # these take the packs' flags
 # A goal is prose: its quotes and apostrophes are its own, and options start only outside `code` and "quotes".
 _PROSE = re.compile(
-    r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'(?!\w)|(?!(?<!\S)(?:--[a-z]|-h\s*$)).)*""", re.DOTALL
+    r"""(?:`[^`]*`|"[^"]*"|“[^”]*”|(?<!\w)'[^']*'(?!\w)|(?!(?<!\S)(?:--[a-z]|-h\s*$)).)*""", re.DOTALL
+)
+
+# What a word processor or a web page makes of a command line.
+_PASTED = re.compile(
+    r"""("[^"]*"|'[^']*')|(?<![^\s=])(?:[“„]([^“”]*)[”“]|\u2018([^\u2019]*)\u2019)|[\xa0\u202f]"""
+)
+_LOST_OPTION = re.compile(
+    r"(?:(?<!\S)[\u2013\u2014]-?|[\xa0\u202f]--|^--(?=[a-z-]+[\xa0\u202f]))([a-z][a-z-]+)"
 )
 
 
@@ -69,6 +77,7 @@ def parse(words: Sequence[str], packs: bool = True) -> argparse.Namespace:
     """Raises Help or UsageError. Without `packs`, a task's options that may be theirs are left in `unknown`."""
     parser, _ = _parsers(words, packs)
     arguments, rest = parser.parse_known_args(words)
+    _refuse_lost_options(arguments.command, [*vars(arguments).get("goal", ()), *rest])
     unknown = [word for word in rest if word.startswith("-") or "goal" not in arguments]
     if unknown and not packs and arguments.command in TASKS:
         arguments.unknown = unknown
@@ -83,6 +92,14 @@ def parse(words: Sequence[str], packs: bool = True) -> argparse.Namespace:
     if "goal" in arguments:
         arguments.goal = " ".join([*arguments.goal, *rest])
     return arguments
+
+
+def _refuse_lost_options(command: str, texts: Sequence[str]) -> None:
+    """A pasted `--check` that is taken for prose would be missed by nobody."""
+    for lost in (lost for text in texts for lost in _LOST_OPTION.finditer(text)) if command else ():
+        if f"--{lost[1]}" in parser_of([command])._option_string_actions:
+            what = "a non-breaking space" if "--" in lost[0] else "a typographic dash"
+            raise UsageError(f"--{lost[1]} was given with {what}: type it again.")
 
 
 def parser_of(words: Sequence[str]) -> argparse.ArgumentParser:
@@ -132,16 +149,22 @@ def parse_magic(command: str, line: str, packs: bool = True) -> argparse.Namespa
     if command == "tune":  # a call's quotes are Python's, wherever the options stand
         line = re.sub(r"\A\s*(--[^(]*\s)(\S+\(.*)", r"\2 \1", line)
     goal = "" if command == "nbsolve" else _PROSE.findall(line)[0]
-    words = shlex.shlex(line[len(goal) :], posix=True)
+    options = _PASTED.sub(_as_typed, line[len(goal) :])
+    words = shlex.shlex(options, posix=True)
     words.whitespace_split, words.commenters, words.escapedquotes = True, "", '"'
-    words.escape = "\\" if '\\"' in line or "\\ " in line else ""  # or it is a Windows path
+    words.escape = "\\" if '\\"' in options or "\\ " in options else ""  # or it is a Windows path
     try:
         arguments = parse([*([] if command == "nbsolve" else [command]), *words], packs)
     except ValueError as error:
         raise UsageError(f"The options cannot be read: {str(error).lower()}.") from None
-    if goal := re.sub(r"""\A(["'])((?:(?!\1).)*)\1\Z""", r"\2", goal.strip()):
+    if goal := re.sub(r"""\A(?:(["'])((?:(?!\1).)*)\1|“([^”]*)”)\Z""", r"\2\3", goal.strip()):
+        _refuse_lost_options(command, [goal])
         arguments.goal = f"{goal} {arguments.goal}".strip()
     return arguments
+
+
+def _as_typed(pasted: re.Match[str]) -> str:
+    return " " if pasted[0].isspace() else pasted[1] or shlex.quote(pasted[2] or pasted[3] or "")
 
 
 def execute(arguments: argparse.Namespace, front: Front) -> Outcome:

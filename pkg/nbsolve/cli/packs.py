@@ -15,6 +15,7 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.packs import Pack, installed
 from nbsolve.packs.shelves import Shelves
+from nbsolve.places import located
 from nbsolve.tools.parameters import Parameters, described
 from nbsolve.tools.tool import jsonable
 from nbsolve.views import printable
@@ -58,7 +59,7 @@ def _add_parameter(parser: ArgumentParser, parameters: Parameters, name: str) ->
 @discreet()
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     if command == "packs":
-        return _listing(Path(options.get("workspace", ".")).expanduser().resolve())
+        return _listing(located(options.get("workspace", ".")))
     from nbsolve.result import Result
 
     pack = owners()[command]

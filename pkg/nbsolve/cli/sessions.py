@@ -1,13 +1,13 @@
 """The commands on one stored session."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbsolve import views
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.cli.tasks import add_task_options, concluded
 from nbsolve.errors import UsageError
+from nbsolve.places import located
 from nbsolve.views.export import FORMATS
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def _exported(result: "Result", form: str | None, output: str | None) -> Outcome
     if not output:
         return Outcome(about | {"text": text}, text.removesuffix("\n"))
     try:
-        with (path := Path(output).expanduser()).open("x", encoding="utf-8") as file:
+        with (path := located(output)).open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise UsageError(f"Cannot write {output}: {error.strerror}.") from None

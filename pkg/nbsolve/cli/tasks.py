@@ -4,12 +4,12 @@ import re
 import shlex
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.config import MODES
 from nbsolve.errors import Conflict, UsageError
+from nbsolve.places import located
 from nbsolve.task import pack_check
 from nbsolve.views import budget_figure, plan_text
 
@@ -32,11 +32,11 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
 
     if command == "check":
         checks, page = _whole(options.pop("checks")), options.pop("html", None)
-        if page and (Path(page).is_dir() or not Path(page).parent.is_dir()):
+        if page and (located(page).is_dir() or not located(page).parent.is_dir()):
             raise UsageError(f"--html {page}: give a file in a folder that exists.")
         result = api.check(*checks, **options, watch=front.watch)
         if page:
-            Path(page).write_text(result.export("html"), "utf-8")
+            located(page).write_text(result.export("html"), "utf-8")
         return Outcome.of(result, front)
     goal = options.pop("goal")
     if command == "inspect":

@@ -1,12 +1,12 @@
 """`nbsolve trust`."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 from typing import Any
 
 from nbsolve import config
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import UsageError
+from nbsolve.places import located
 
 
 def declare(command: str, parser: ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
 
 
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
-    folder = Path(options["folder"]).resolve()
+    folder = located(options["folder"])
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.")
     config.remember("trusted", str(folder))

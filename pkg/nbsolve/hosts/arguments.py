@@ -4,12 +4,12 @@ import json
 import os
 from argparse import Action, BooleanOptionalAction, Namespace, _AppendAction
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from nbsolve.cli import packs
 from nbsolve.cli.options import COMMANDS, parser_of
 from nbsolve.errors import UsageError
+from nbsolve.places import located
 
 HOSTS = ("chat", "rpc", "mcp")  # each takes over standard input and output, so none can run another
 _OF_A_PACK = "given_"  # starts the name of each parameter of a pack's command
@@ -64,7 +64,7 @@ def lasting(arguments: Namespace) -> dict[str, Any]:
 def entered(arguments: Namespace) -> dict[str, Any]:
     """Go to a host's workspace, where all paths then start. The result has its other options, for every task."""
     given = lasting(arguments)
-    if not (folder := Path(given.pop("workspace", ".")).expanduser()).is_dir():
+    if not (folder := located(given.pop("workspace", "."))).is_dir():
         raise UsageError(f"The workspace {folder} is not a folder.")
     os.chdir(folder)
     return given

@@ -11,7 +11,7 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.hosts.root import Forbidden, Root
 from nbsolve.packs import prompts
-from nbsolve.places import PROJECT_FILE
+from nbsolve.places import PROJECT_FILE, located
 from nbsolve.result import Result
 from nbsolve.sandbox import Python, is_secret
 from nbsolve.task import pack_check
@@ -27,7 +27,7 @@ class Bounds:
         if given.get("apply"):
             raise UsageError("`nbsolve mcp` takes no --apply: its client has a tool for that.")
         self._root, python = Root(folder), Python.find(folder, given.get("python"))
-        for path in (Path(each).expanduser() for each in given.get("hidden", ())):
+        for path in map(located, given.get("hidden", ())):
             if path.is_file() and self._root.file(path):
                 raise UsageError(f"A client could read --hidden {path}: move it out of the workspace.")
         # A check could name another interpreter, and so make that one's folders readable.

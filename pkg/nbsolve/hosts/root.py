@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.places import located
 
 
 class Forbidden(NbsolveError):
@@ -33,12 +34,12 @@ class Root:
 
     def confine(self, options: Mapping[str, Any], cwd: Path) -> None:
         """Refuse a task's options if a path in them leads outside, from either of the folders that it may start at."""
-        workspace = self.inside(cwd / os.path.expanduser(options.get("workspace") or "."))  # noqa: PTH111
+        workspace = self.inside(located(options.get("workspace") or ".", cwd))
         paths = [path for name in ("edit", "read", "hidden") for path in options.get(name) or ()]
         if isinstance(stages := options.get("stages"), str):
             paths.append(stages)  # or a word such as `auto`, which leads nowhere else
         for given in paths:
-            readings = [start / os.path.expanduser(given) for start in (workspace, cwd)]  # noqa: PTH111
+            readings = [located(given, start) for start in (workspace, cwd)]
             for reading in list(filter(os.path.lexists, readings)) or readings[:1]:
                 self.inside(reading)
         self.confine_git(options.get("git"), workspace)

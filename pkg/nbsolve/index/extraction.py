@@ -1,19 +1,18 @@
 """The facts of one text. They depend on nothing but the text and its language."""
 
-import codecs
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import decode_source
 from itertools import pairwise
 from typing import NamedTuple
 
+from nbsolve.decoding import decoded, plain
 from nbsolve.errors import NbsolveError
 from nbsolve.index.languages import language
 from nbsolve.index.outline import CALLABLE, Outline
 from nbsolve.index.records import Chunk, Facts, Reference, Symbol
 from nbsolve.index.terms import exact_term, terms, terms_of, word_lines
-from nbsolve.notebook import Notebook, plain
+from nbsolve.notebook import Notebook
 from nbsolve.syntax import as_python, is_python
 
 MAX_CHUNK_LINES = 60
@@ -49,14 +48,10 @@ class Document(NamedTuple):
 
 def decode(path: str, content: bytes) -> str:
     """A stray byte costs its own character, and not the file."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content:
+    text, _ = decoded(content, path, "replace")
+    if "\0" in text:
         raise Unreadable("binary")
-    if language(path) == "python":
-        with suppress(UnicodeError, SyntaxError, LookupError):
-            return decode_source(content)
-    return content.decode("utf-8-sig", "replace")
+    return plain(text)
 
 
 def parts(path: str, text: str) -> list[Part]:

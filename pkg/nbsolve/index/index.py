@@ -23,7 +23,7 @@ from nbsolve.index.records import Facts, Import, Reference, Symbol
 from nbsolve.index.scan import scan
 from nbsolve.index.store import FORMAT, Progress, Store, key_of
 from nbsolve.index.terms import exact_term, whole_term
-from nbsolve.places import home
+from nbsolve.places import as_listed, home, located
 from nbsolve.sandbox import is_secret
 from nbsolve.task import Edits
 from nbsolve.workspace import is_home
@@ -57,7 +57,7 @@ class Index:
         self.embeddings = embeddings
         self.root = _project(root)
         self._file = home() / "index" / f"{hashlib.sha256(bytes(self.root)).hexdigest()[:24]}-{FORMAT}.sqlite"
-        hidden = ((self.root / path).resolve() for path in hide)
+        hidden = (located(path, self.root) for path in hide)
         self._hidden = tuple(
             sorted(
                 f"{path.relative_to(self.root).as_posix()}/"
@@ -102,8 +102,8 @@ class Index:
 
     def name(self, path: str | os.PathLike[str]) -> str:
         """The index's own spelling of a path, or of a pattern."""
-        given = self.root / path
-        for form in (Path(os.path.normpath(given)), given.resolve()):
+        given = as_listed(self.root / os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises)
+        for form in (Path(os.path.normpath(given)), Path(os.path.realpath(given))):
             if form.is_relative_to(self.root):
                 return form.relative_to(self.root).as_posix()
         raise UsageError(f"{path} is outside the workspace.")
@@ -231,7 +231,7 @@ class Index:
 
 
 def _project(root: str | os.PathLike[str]) -> Path:
-    folder = Path(root).expanduser().resolve()
+    folder = located(root)
     if not folder.is_dir():
         raise UsageError(f"The workspace {root} is not a folder.")
     if is_home(folder):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
 
+from nbsolve.decoding import plain
 from nbsolve.notebook.outputs import summarise
 from nbsolve.notebook.pieces import Saved
 
@@ -19,10 +20,6 @@ _CLOCKS = (
     ("ExecuteTime", "start_time", "end_time"),  # the classic notebook's extension, PyCharm
     ("papermill", "start_time", "end_time"),
 )
-
-
-def plain(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @dataclass(frozen=True)

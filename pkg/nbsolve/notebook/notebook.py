@@ -8,11 +8,13 @@ from itertools import count
 from pathlib import Path
 
 from nbsolve.changes import Change, apply_changes
+from nbsolve.decoding import plain
 from nbsolve.errors import Conflict, UsageError
-from nbsolve.notebook.cell import CELL_TYPES, CellDraft, NotebookCell, plain
+from nbsolve.notebook.cell import CELL_TYPES, CellDraft, NotebookCell
 from nbsolve.notebook.pieces import Layout, Saved
 from nbsolve.notebook.reading import read_notebook
 from nbsolve.notebook.style import Style
+from nbsolve.places import located
 
 MAX_NOTEBOOK_BYTES = 500_000_000
 
@@ -31,7 +33,7 @@ class Notebook:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Notebook":
-        real = Path(os.path.realpath(Path(path).expanduser()))
+        real = located(path)
         notebook = cls.parse(_content(real, os.fspath(path)), os.fspath(path))
         notebook.path = real
         return notebook

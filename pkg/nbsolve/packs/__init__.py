@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from nbsolve.checks.denials import denial
     from nbsolve.checks.evidence import trimmed
     from nbsolve.checks.trials import Trial
+    from nbsolve.decoding import decoded, read_text
     from nbsolve.errors import ToolError, UsageError
     from nbsolve.events import Json
     from nbsolve.packs.finding import installed
     from nbsolve.packs.pack import Pack
     from nbsolve.packs.shelves import prompts
-    from nbsolve.places import home, lasting
+    from nbsolve.places import home, lasting, located
     from nbsolve.sandbox import Policy, Process, Python
     from nbsolve.strategies.ending import Ending
     from nbsolve.strategies.procedure import Kit, Procedure
@@ -54,6 +55,7 @@ __all__ = [
     "Trials",
     "UsageError",
     "Verdict",
+    "decoded",
     "denial",
     "describe",
     "enter",
@@ -63,10 +65,12 @@ __all__ = [
     "is_python",
     "lasting",
     "lines_of",
+    "located",
     "module_name",
     "objection_to_call",
     "parse",
     "prompts",
+    "read_text",
     "trimmed",
 ]  # fmt: skip
 
@@ -77,12 +81,13 @@ _HOMES = {
     "checks.evidence": "trimmed",
     "checks": "Check Trials Verdict",
     "checks.trials": "Trial",
+    "decoding": "decoded read_text",
     "errors": "ToolError UsageError",
     "events": "Json",
     "packs.finding": "installed",
     "packs.pack": "Pack",
     "packs.shelves": "prompts",
-    "places": "home lasting",
+    "places": "home lasting located",
     "sandbox": "Policy Process Python",
     "strategies.ending": "Ending",
     "strategies.procedure": "Kit Procedure",

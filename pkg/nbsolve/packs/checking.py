@@ -1,13 +1,13 @@
 """Makes the check that a `--check` asks for."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
 from nbsolve.checks import Check, command_check
+from nbsolve.checks.command_lines import words_of
 from nbsolve.errors import ToolError, UsageError
 from nbsolve.packs.pack import Pack
 from nbsolve.task import Task, pack_check
@@ -57,7 +57,7 @@ def _inner(path: Path, root: Path) -> str:
 
 def _pairs(settings: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for word in shlex.split(settings):
+    for word in words_of(settings):
         key, equals, value = word.partition("=")
         if not equals or (key := key.replace("-", "_")) in pairs:
             raise ValueError(f"{word!r} {'repeats a key' if equals else 'has no ='}")

@@ -11,6 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from nbsolve.decoding import text_of
+
 MANIFEST = "pack.toml"
 
 
@@ -33,7 +35,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     """Raises OSError or ValueError."""
     if not (file := folder / MANIFEST).is_file():
         return {}
-    manifest = tomllib.loads(file.read_text("utf-8-sig"))
+    manifest = tomllib.loads(text_of(file.read_bytes()))
     kinds = {key: type(default) for key, default in vars(Manifest()).items()}
     for key, value in manifest.items():
         if not (kind := kinds.get(key)):

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from nbsolve import places
+from nbsolve.decoding import text_of
 from nbsolve.errors import ToolError, UsageError
 from nbsolve.packs.finding import installed
 from nbsolve.packs.pack import Pack
@@ -121,8 +122,6 @@ class Shelves:
         self._notes.append(f"{self._label(path)} is left out: {reason}.")
 
     def _text(self, path: Path) -> str:
-        from nbsolve.index.extraction import Unreadable, decode
-
         real = path.resolve()
         # A link in a cloned project must not send the user's other files to a model.
         is_projects = bool(self._project) and path.is_relative_to(self._root)
@@ -132,10 +131,9 @@ class Shelves:
             raise ValueError("it leads to a file that no model may read")
         if not real.is_file() or real.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is not a file of at most {MAX_BYTES // 1000} KB")
-        try:
-            return re.sub(r"\r\n?", "\n", decode(real.name, real.read_bytes()))
-        except Unreadable:
-            raise ValueError("it is not text") from None
+        if "\0" in (text := text_of(real.read_bytes(), real.name, "replace")):
+            raise ValueError("it is not text")
+        return text
 
     def _label(self, path: Path) -> str:
         if path.is_relative_to(self._root):

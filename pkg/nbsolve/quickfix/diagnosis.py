@@ -43,9 +43,8 @@ class Diagnosis:
 def diagnose(error: BaseException, namespace: Mapping[str, object]) -> Diagnosis | None:
     """What is known about the error's cause, if anything is. Never raises."""
     with suppress(Exception):  # as in `propose`
-        return (
-            _removed(error) or _package(error) or _network(error) or _file(error) or _absent(error, namespace)
-        )
+        known = (explain(error) for explain in (_removed, _package, _network, _file, _utf16))
+        return next(filter(None, known), None) or _absent(error, namespace)
     return None
 
 
@@ -103,6 +102,13 @@ def _network(error: BaseException) -> Diagnosis | None:
         reason = f" ({reasons[-1]})" if reasons and isinstance(reasons[-1], str) else ""
         return Diagnosis(f"The code needs the network, and could not connect{reason}.", external=True)
     return None
+
+
+def _utf16(error: BaseException) -> Diagnosis | None:
+    if not re.search(r"source code (string )?cannot contain null bytes", message_of(error)):
+        return None
+    text = "A Python file seems to be saved as UTF-16, which Python cannot run. Save it as UTF-8."
+    return Diagnosis(text, external=True)
 
 
 def _file(error: BaseException) -> Diagnosis | None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from nbsolve.decoding import decoded
 from nbsolve.errors import UsageError
 from nbsolve.sandbox.credentials import homes, is_secret, settings_folders
 
@@ -185,5 +186,5 @@ def _real(path: Path) -> Path:
 def _text(path: Path) -> str:
     with suppress(OSError):
         if path.is_file():
-            return path.read_text("utf-8-sig", errors="replace").replace("\0", "")
+            return decoded(path.read_bytes(), errors="replace")[0].replace("\0", "")  # no path has one
     return ""

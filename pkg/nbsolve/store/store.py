@@ -13,6 +13,7 @@ from typing import get_args
 
 from nbsolve.errors import Conflict, NbsolveError, UsageError
 from nbsolve.events import CHILD, Json, State, Status
+from nbsolve.places import located
 from nbsolve.store import records
 from nbsolve.store.session import JOURNALS, LOG, Session, task_of, write_whole, writer_of
 
@@ -92,7 +93,7 @@ class Store:
             raise UsageError(f"A status is one of {', '.join(get_args(Status))}, not {status!r}.")
         if limit is not None and limit < 1:
             raise UsageError(f"The limit must be a positive number, not {limit}.")
-        folder = workspace and Path(workspace).expanduser().resolve()
+        folder = workspace and located(workspace)
         oldest = 0 if since is None else time.time() - _seconds(since)
         return [
             row

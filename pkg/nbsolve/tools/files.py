@@ -10,6 +10,8 @@ from nbsolve.errors import ToolError
 from nbsolve.syntax import lines_of
 from nbsolve.tools.notebook import edit_notebook, read_notebook
 from nbsolve.tools.tool import Desk, Tool
+from nbsolve.workspace import is_notebook
+from nbsolve.workspace.habits import ended_like
 
 _MAX_ENTRIES, _MAX_MATCHES, _MAX_CHUNK, _MAX_LINE = 200, 60, 16_000, 2000
 _MAX_RUN_SECONDS = 600
@@ -68,12 +70,18 @@ def edit(desk: Desk, path: str, old: str, new: str, hash: str) -> str:
         raise ToolError(
             f"`old` must occur once in {name}, and it occurs {'more often' if first >= 0 else 'nowhere'}."
         )
-    return write(desk, name, text.replace(old, new))
+    return _save(desk, name, text.replace(old, new))
 
 
 def write(desk: Desk, path: str, text: str) -> str:
     """Create a file, or replace all of one."""
     name = desk.workspace.name(path)
+    with suppress(ToolError):  # a new file has no habits
+        text = text if is_notebook(name) else ended_like(desk.workspace.read(name, desk.edits), text)
+    return _save(desk, name, text)
+
+
+def _save(desk: Desk, name: str, text: str) -> str:
     desk.edits = desk.workspace.edited(desk.edits, name, text)
     return f"Wrote {name}, hash {hash_of(desk.workspace.read(name, desk.edits))}."
 

@@ -10,6 +10,7 @@ from nbsolve.tools.citing import analysing, cell_labels, cited, listing, located
 from nbsolve.tools.files import current, read, write
 from nbsolve.tools.notebook import edit_notebook
 from nbsolve.tools.tool import Desk, Tool
+from nbsolve.workspace.habits import indented_like
 
 _MAX_HITS, _MAX_SOURCE = 60, 16_000
 _FINDERS = {
@@ -47,9 +48,12 @@ def replace_symbol(desk: Desk, path: str, name: str, code: str, hash: str, line:
         file, cell = located(desk, path)
         symbol = _symbol(desk, project, file, name, line, cell)
         if symbol.cell is None:
-            return write(desk, file, analysis.replace_symbol(file, current(desk, file, hash), symbol, code))
+            source = current(desk, file, hash)
+            return write(
+                desk, file, analysis.replace_symbol(file, source, symbol, indented_like(source, code))
+            )
         old = desk.workspace.cells(file, desk.edits)[symbol.cell].source
-        new = analysis.replace_symbol(file, old, symbol, code)
+        new = analysis.replace_symbol(file, old, symbol, indented_like(old, code))
         return edit_notebook(desk, file, "replace", cell_labels(desk, file)[symbol.cell], hash, new)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import sys
-import tokenize
 import traceback
 from collections.abc import Mapping, Sequence
 from types import TracebackType
@@ -95,10 +95,15 @@ def report(
 
 
 def _source(filename: str) -> str:
+    from nbsolve.syntax import declared_encoding
+
     if filename.startswith("<"):
         return "".join(linecache.getlines(filename))
-    with tokenize.open(filename) as file:  # linecache would add a last line end
-        return file.read()
+    # linecache would add a last line end, and has nothing for a file with a stray byte in a comment.
+    with open(filename, "rb") as file:
+        encoding = declared_encoding(filename, file.read())
+    with open(filename, encoding=encoding, errors="surrogateescape") as file:
+        return re.sub("[\udc80-\udcff]", "\ufffd", file.read().removeprefix("\ufeff"))
 
 
 def _causes(error: BaseException) -> str:

@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from nbsolve.decoding import text_of
+
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".hg", ".svn"}
 )
@@ -49,7 +51,7 @@ class Ignored(NamedTuple):
     def entering(self, file: Path, prefix: str) -> "Ignored":
         """With the patterns of `file`, which hold under `prefix`."""
         try:
-            text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+            text = text_of(file.read_bytes(), errors="replace") if file.is_file() else ""
         except OSError:
             return self
         return Ignored((_Layer(prefix, "", _decider(text)), *self.layers)) if text else self
@@ -70,7 +72,7 @@ def _decider(text: str) -> Callable[[str], bool | None]:
     from pathspec import GitIgnoreSpec
 
     rules = []
-    for line in reversed(text.splitlines()):
+    for line in reversed(text.split("\n")):
         stripped = line if line.endswith("\\ ") else line.rstrip(" ")
         glob = stripped.removesuffix("/")
         with suppress(ValueError, re.error):  # git passes over a line such as `build\`

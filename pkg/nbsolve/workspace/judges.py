@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -32,6 +33,9 @@ class Judges:
         self._active = bool(task.checks or task.has_hidden)
         commands = [check for check in task.checks if not pack_check(check)]
         words = {word for check in commands for word in re.split(r"::|[\s;&|<>=\"']+", check) if word}
+        for check in commands:
+            with suppress(ValueError):  # a name with a space or a quote is one word only to a shell
+                words |= {word.partition("::")[0] for word in shlex.split(check)}
         spelt = {PurePosixPath(word.removeprefix(f"{task.root}/")).as_posix() for word in words}
         spelt |= {"Makefile"} if "make" in words else set()
         self._run = {name for name in names if name in spelt or name.rpartition("/")[2] in spelt}

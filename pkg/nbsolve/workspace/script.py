@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from nbsolve.decoding import plain
 from nbsolve.errors import ToolError, UsageError
-from nbsolve.notebook import CELL_TYPES, CellDraft, Notebook, plain
+from nbsolve.notebook import CELL_TYPES, CellDraft, Notebook
 
 _LABEL = r" %% \[(\d{1,9}|new)\] "
 _MARKER = re.compile(rf"^#{_LABEL}(.*)\n", re.MULTILINE)

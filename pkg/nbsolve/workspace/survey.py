@@ -27,7 +27,7 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except PermissionError:
             return
-        if any(entry.name == ".gitignore" and entry.is_file() for entry in entries):
+        if any(entry.name == ".gitignore" for entry in entries):
             ignored = ignored.entering(Path(folder, ".gitignore"), prefix)
         for entry in entries:
             name = prefix + entry.name
@@ -37,7 +37,7 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
                 yield name, Link(entry.path)
             elif entry.is_symlink():
                 # A link within the project must lead to the copy, or a test would see the original.
-                target = Path(entry.path).resolve()
+                target = Path(os.path.realpath(entry.path))  # `resolve` raises for one that loops
                 yield (
                     name,
                     Link(os.path.relpath(target, folder) if target.is_relative_to(root) else str(target)),

@@ -13,9 +13,10 @@ from itertools import chain
 from pathlib import Path
 
 from nbsolve.changes import Change
-from nbsolve.errors import ToolError
+from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.notebook import MAX_NOTEBOOK_BYTES, CellDraft, Notebook
+from nbsolve.places import located
 from nbsolve.sandbox import is_secret
 from nbsolve.task import CELL, Edits, Task
 from nbsolve.workspace.judges import Judges
@@ -56,7 +57,7 @@ class Workspace:
         self.hidden = (*task.hidden, *chain.from_iterable(traces))
         self._mirror = Mirror(scratch / "tree")
         self.copy = self._mirror.place(task.root)
-        self._opened: dict[str, File] = {CELL: TextFile(None, task.cell.source)} if task.cell else {}
+        self._opened: dict[str, File] = {CELL: TextFile(CELL, None, task.cell.source)} if task.cell else {}
         self._stamps: dict[str, tuple[int, ...] | None] = {}  # of the opened files, as they were read
         self._edited: set[str] = set()
         self._base: Edits = {}
@@ -115,10 +116,10 @@ class Workspace:
             return path
         given = self.root / path
         try:
-            real = (
-                self.root / given.relative_to(self.copy) if given.is_relative_to(self.copy) else given
-            ).resolve()
-        except (OSError, ValueError, RuntimeError):
+            real = located(
+                given.relative_to(self.copy) if given.is_relative_to(self.copy) else given, self.root
+            )
+        except UsageError:
             raise ToolError(f"{path!r} is not a valid path.") from None
         if not real.is_relative_to(self.root) or is_home(self.root):
             raise ToolError(f"{path} is outside the workspace.")
@@ -171,13 +172,6 @@ class Workspace:
         text = file.conformed(text)
         if name != CELL and (objection := self.judges.objection(name, file.text, text)):
             raise ToolError(objection)
-        if isinstance(file, TextFile):
-            try:
-                file.encode(text)
-            except UnicodeError as error:
-                raise ToolError(
-                    f"{name} is saved as {file.encoding}, which cannot hold this: {error}"
-                ) from None
         if any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in self.files(edits)):
             raise ToolError(f"{name} clashes with a file or a read-only folder.")
         self._edited.add(name)
@@ -232,7 +226,10 @@ class Workspace:
             if exists and isinstance(file, NotebookFile):
                 parts += cell_parts(name, file.notebook.cells, file.cells(text))
             else:
-                parts.append(file_part(name, self._base.get(name, file.text if exists else None), text))
+                before = self._base.get(name, file.text if exists else None)
+                if isinstance(file, TextFile) and file.content:
+                    before, text = file.for_diff(before or ""), file.for_diff(text)
+                parts.append(file_part(name, before, text))
         return parts
 
     def edits_from(self, changes: Sequence[Change], parts: Sequence[Json]) -> Edits:
@@ -246,7 +243,8 @@ class Workspace:
             self._edited.add(name)
             after = change.after or b""
             if isinstance(file, TextFile):
-                edits[name] = after.decode(file.encoding).replace(file.newline, "\n")
+                saved = TextFile.decode(name, after)
+                edits[name] = saved.exact if change.before is None else saved.text
             elif change.before is None:
                 edits[name] = file.script(
                     [CellDraft(cell.source, cell.type) for cell in Notebook.parse(after).cells]
@@ -309,7 +307,7 @@ class Workspace:
             if path.exists() and (not path.is_file() or path.stat().st_size > limit):
                 raise ToolError(f"{name} is not a {kind} of at most {limit // 10**6} MB.")
             return _decoded(name, path.read_bytes() if path.exists() else None)
-        except (OSError, UnicodeError, SyntaxError) as error:
+        except (OSError, UnicodeError) as error:
             raise ToolError(f"{name} cannot be read as text: {error}") from None
 
     def _notebook(self, name: str) -> NotebookFile:
@@ -358,4 +356,4 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 def _decoded(name: str, content: bytes | None) -> File:
     if is_notebook(name):
         return NotebookFile.decode(name, content)
-    return TextFile(None) if content is None else TextFile.decode(name, content)
+    return TextFile(name, None) if content is None else TextFile.decode(name, content)

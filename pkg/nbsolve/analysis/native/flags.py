@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from nbsolve.decoding import text_of
 from nbsolve.sandbox import is_secret
 
 MAX_BYTES = 100_000_000
@@ -104,7 +105,7 @@ class Database:
 
     def _text(self, file: Path) -> str:
         readable = self._is_open(file) and file.stat().st_size <= MAX_BYTES
-        return file.read_text("utf-8-sig") if readable else ""
+        return text_of(file.read_bytes()) if readable else ""
 
 
 def _split(command: str | list[str]) -> list[str]:

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from nbsolve.benchmark.problem import Problem, Suite
+from nbsolve.decoding import read_text
 from nbsolve.errors import UsageError
 
 
@@ -44,7 +45,7 @@ def _tests(folder: Path, name: str, step: int) -> bytes:
     module = ast.parse((folder / "python_testcases" / f"test_{name}.py").read_bytes())
     data, cases = folder / "json_testcases" / f"{name}.json", []
     if data.exists():
-        cases = [json.loads(line) for line in data.read_text("utf-8-sig").split("\n") if line.strip()]
+        cases = [json.loads(line) for line in read_text(data).split("\n") if line.strip()]
     tests = [
         node for node in module.body if isinstance(node, ast.FunctionDef) and node.name.startswith("test")
     ]

@@ -1,9 +1,11 @@
 """Reads a data set's records."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from nbsolve.decoding import text_of
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
 
@@ -15,10 +17,10 @@ def records(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -
     try:
         if file.stat().st_size > MAX_BYTES:
             raise UsageError(f"{file} is over {MAX_BYTES // 10**9} GB.")
-        text = file.read_text("utf-8-sig").strip()
-        found = json.loads(
-            text if text.startswith("[") else f"[{','.join(filter(str.strip, text.split(chr(10))))}]"
-        )
+        text = text_of(file.read_bytes())
+        if not text.lstrip().startswith("["):  # each line keeps its number, for an error to name
+            text = "[" + re.sub(r"\n\s*", r",\g<0>", text.rstrip()).lstrip(", \t") + "]"
+        found = json.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{file} cannot be read as JSON lines: {error}") from None
     kept = []

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nbsolve.packs import Edits, Trials, Verdict
+from nbsolve.packs import Edits, Trials, Verdict, decoded
 from nbsolve.packs.cpp import guards, outcomes, sanitizers
 from nbsolve.packs.cpp.builds import Build
 from nbsolve.packs.cpp.outputs import difference
@@ -62,7 +62,9 @@ class Runs(Program):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._expected = self.given(self.expect).decode(errors="backslashreplace") if self.expect else None
+        self._expected = (
+            decoded(self.given(self.expect), errors="backslashreplace")[0] if self.expect else None
+        )
 
     def judge(self, build: Build, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         name = self.chosen(build)

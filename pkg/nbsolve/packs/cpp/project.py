@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nbsolve.packs import Check, Edits, Task, Trials, UsageError, Verdict
+from nbsolve.packs import Check, Edits, Task, Trials, UsageError, Verdict, located
 from nbsolve.packs.cpp import clangd, guards, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target, built
 from nbsolve.packs.cpp.languages import CMAKE
@@ -94,7 +94,7 @@ class Project(Check):
 
     def given(self, name: str) -> bytes:
         """A file that a setting names. No candidate may change it, and it is read once, here."""
-        path = (self.task.root / name).resolve()
+        path = located(name, self.task.root)
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{name} is not a file of at most {MAX_BYTES // 10**6} MB.")
         self._given.append(path)
@@ -104,7 +104,7 @@ class Project(Check):
 
     def inside(self, name: str) -> str:
         """The workspace's own spelling of a path."""
-        path = (self.task.root / name).resolve()
+        path = located(name, self.task.root)
         if not path.is_relative_to(self.task.root):
             raise UsageError(f"{name} is outside the workspace: give its project's folder as --workspace.")
         return path.relative_to(self.task.root).as_posix()

@@ -3,11 +3,10 @@
 import ast
 import re
 import shlex
-import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, denial, trimmed
+from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, denial, located, read_text, trimmed
 
 _TARGET = re.compile(r"(?P<place>(?:[A-Za-z]:[/\\])?[^:]+?\.py|[\w.]+):(?P<expression>.+)", re.DOTALL)
 _ABSENT = re.compile(r"No module named '(torch|numpy)'")
@@ -43,7 +42,7 @@ def target(setting: str, text: str, root: Path, must_exist: bool = True) -> Targ
     place, code = parts["place"], expression(setting, parts["expression"])
     if not place.endswith(".py"):
         return Target(place, code)
-    file = (root / place).resolve()
+    file = located(place, root)
     inside = file.is_relative_to(root)
     if (must_exist or not inside) and not file.is_file():
         raise UsageError(f"{setting} names {place}, and there is no such file.")
@@ -76,7 +75,7 @@ def script_line(setting: str, line: str, root: Path, anywhere: bool = False) -> 
         return {"arguments": arguments}
     if not arguments or not arguments[0].endswith(".py"):
         raise UsageError(f'{setting} must be "FILE.py ARGUMENTS" or "-m MODULE ARGUMENTS", not {line!r}.')
-    file = (root / arguments[0]).resolve()
+    file = located(arguments[0], root)
     if anywhere and file.is_file() and not file.is_relative_to(root):
         return {"arguments": [file.name, *arguments[1:]], "source": _source(file)}
     if not file.is_file() or not file.is_relative_to(root):
@@ -85,11 +84,7 @@ def script_line(setting: str, line: str, root: Path, anywhere: bool = False) -> 
 
 
 def _source(file: Path) -> str:
-    try:
-        with tokenize.open(file) as source:
-            return source.read() + "\n"
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{file} cannot be read as Python: {error}.") from None
+    return read_text(file) + "\n"  # so that even an empty file has a source
 
 
 def job(trials: Trials, name: str, edits: Edits, seconds: float, **order: object) -> Json:

@@ -20,6 +20,8 @@ from nbsolve.packs import (
     UsageError,
     Verdict,
     denial,
+    located,
+    read_text,
     trimmed,
 )
 from nbsolve.packs.robotics.definition import definition
@@ -75,7 +77,7 @@ class Simulated(Check):
             path = (
                 package if (self.task.root / (package := f"{stem}/__init__.py")).is_file() else f"{stem}.py"
             )
-        file = (self.task.root / path).resolve()
+        file = located(path, self.task.root)
         if not file.is_relative_to(self.task.root):
             raise UsageError(f"{self.role}={path} must be a Python file in the workspace.")
         self.source = self._spelt(file)
@@ -120,7 +122,7 @@ class Simulated(Check):
         return definition(text, self._object, self._is_notebook) if self._object else text
 
     def _file(self, setting: str, name: str) -> Path:
-        if not (path := (self.task.root / Path(name).expanduser()).resolve()).is_file():
+        if not (path := located(name, self.task.root)).is_file():
             raise UsageError(f"{setting}={name} is not a file.")
         return path
 
@@ -184,7 +186,7 @@ class Track(Simulated):
         self.settings["trajectory"] = (
             f"{self._spelt(path) if path.is_relative_to(self.task.root) else path.name}:{function}"
         )
-        self.settings["trajectory_text"] = path.read_text("utf-8-sig", "replace")
+        self.settings["trajectory_text"] = read_text(path, "replace")
         if path.is_relative_to(self.task.root) and self._spelt(path) != self.source:
             self.trusted = [*self.trusted, self._spelt(path)]
 
@@ -218,7 +220,7 @@ def _parts(model: Path) -> list[Path]:
     """A model's file, and those that it includes."""
     found = [model]
     for path in found:
-        for name in _INCLUDE.findall(path.read_text("utf-8", "replace")):
+        for name in _INCLUDE.findall(read_text(path, "replace")):
             places = {(folder / name).resolve() for folder in (model.parent, path.parent)}
             found += [place for place in places if place.is_file() and place not in found]
     return found

@@ -9,11 +9,12 @@ from nbsolve.agent.run import Run
 from nbsolve.errors import ToolError
 from nbsolve.strategies.grafts.cells import into_cell
 from nbsolve.strategies.grafts.definitions import functions_of, into_module
-from nbsolve.strategies.grafts.lines import into_functions, into_text
+from nbsolve.strategies.grafts.lines import into_functions, into_text, is_diff
 from nbsolve.strategies.grafts.notebooks import into_notebook
 from nbsolve.syntax import parse
 from nbsolve.task import CELL, Edits
 from nbsolve.workspace import Workspace, is_notebook
+from nbsolve.workspace.habits import ended_like, headed_like, indented_like
 
 __all__ = ["functions_of", "readings"]
 
@@ -37,14 +38,28 @@ def readings(run: Run, edits: Edits, reply: str) -> list[Edits]:
     blocks = [block for block in blocks if block.strip() not in source] or blocks[-1:]
     if target == CELL and run.task.cell:
         texts = [into_cell(run.task.cell, source, blocks)]
-    elif target.endswith(".py"):
-        texts = into_module(source, blocks, run.task.goal)
     else:
-        texts = [into_functions(target, source, blocks[-1]) or into_text(source, blocks[-1])]
+        texts = _into_file(target, source, blocks, run.task.goal)
     found = [workspace.edited(edits, target, texts[0])]
     with suppress(ToolError):
         found += [workspace.edited(edits, target, text) for text in texts[1:]]
     return found
+
+
+def _into_file(name: str, source: str, blocks: Sequence[str], goal: str) -> list[str]:
+    """First in the file's own way, and then as it was written: to change that way may be the task."""
+
+    def placed(blocks: Sequence[str]) -> list[str]:
+        if name.endswith(".py"):
+            return into_module(source, blocks, goal)
+        return [into_functions(name, source, blocks[-1]) or into_text(source, blocks[-1])]
+
+    indented = [block if is_diff(block) else indented_like(source, block) for block in blocks]
+    texts = placed(indented)
+    kept = [ended_like(source, headed_like(source, text) if name.endswith(".py") else text) for text in texts]
+    with suppress(ToolError):
+        kept += texts if indented == blocks else placed(blocks)
+    return [text for text in dict.fromkeys(kept) if text != source] or [source]
 
 
 def _definer(workspace: Workspace, edits: Edits, blocks: Sequence[str]) -> str | None:

@@ -58,7 +58,7 @@ def _functions(path: str, text: str) -> list["Symbol"]:
 
 
 def is_diff(code: str) -> bool:
-    marks = [line[0] for line in code.splitlines() if line.strip()]
+    marks = [line[0] for line in lines_of(code) if line.strip()]
     return {"+", "-"} <= set(marks) <= set("+- @") or bool(re.search(r"^@@ .*@@", code, re.MULTILINE))
 
 
@@ -83,9 +83,8 @@ def _diffed(source: str, diff: str) -> str | None:
     source = "\n" + source.rstrip("\n") + "\n"
     body = re.sub(r"^(diff |index |--- |\+\+\+ ).*\n", "", diff, flags=re.MULTILINE)
     for hunk in filter(str.strip, re.split(r"^@@.*\n", body, flags=re.MULTILINE)):
-        old, new = (
-            "".join(f"\n{line[1:]}" for line in hunk.splitlines() if line[:1] != mark) for mark in "+-"
-        )
+        lines = hunk.removesuffix("\n").split("\n")
+        old, new = ("".join(f"\n{line[1:]}" for line in lines if line[:1] != mark) for mark in "+-")
         if source.count(f"{old}\n") != 1:
             return None
         source = source.replace(f"{old}\n", f"{new}\n")

@@ -2,14 +2,15 @@
 
 import os
 import posixpath
-import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from nbsolve.decoding import read_toml
 from nbsolve.errors import UsageError
+from nbsolve.places import located
 from nbsolve.task import Stage, Task
 from nbsolve.workspace import is_within
 
@@ -89,17 +90,13 @@ def narrowed(paths: Iterable[str], scope: Sequence[str]) -> tuple[str, ...]:
 
 
 def _read(root: Path, given: str | os.PathLike[str]) -> Any:
-    path = os.path.expanduser(given)  # noqa: PTH111
-    if not (file := next(filter(os.path.isfile, (root / path, Path(path))), None)):
+    if not (file := next(filter(os.path.isfile, (located(given, root), located(given))), None)):
         raise UsageError(
-            f"--stages is a TOML file, or auto, none, model or {', '.join(METHODS)}, not {path}."
+            f"--stages is a TOML file, or auto, none, model or {', '.join(METHODS)}, not {given}."
         )
-    try:
-        if file.stat().st_size > _MAX_FILE_BYTES:
-            raise UsageError(f"{file} is over {_MAX_FILE_BYTES // 10**6} MB.")
-        return tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"{file} cannot be read: {error}") from None
+    if file.stat().st_size > _MAX_FILE_BYTES:
+        raise UsageError(f"{file} is over {_MAX_FILE_BYTES // 10**6} MB.")
+    return read_toml(file)
 
 
 def _stage(entry: Any, scope: Sequence[str]) -> Stage:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict
+from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, read_text
 from nbsolve.packs.cpp.numerics import units
 from nbsolve.packs.cpp.numerics.check import WRITTEN, Numerical, consult
 from nbsolve.packs.cpp.numerics.comparing import Comparison, Names, Truth
@@ -39,7 +39,7 @@ class Rnea(Numerical):
         self.trusted = [self.model] * self._file.resolve().is_relative_to(self.task.root)
 
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
-        urdf = self._file.read_text("utf-8-sig", "replace")
+        urdf = read_text(self._file, "replace")
         order = {"urdf": urdf, "floating": self.floating, "seed": self.seed, "samples": self.samples}
         robot = consult(trials, seconds, f"Pinocchio cannot use {self.model}", step="dynamics", **order)
         points, torques, slopes, tangents = (

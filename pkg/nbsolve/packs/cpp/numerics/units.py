@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from nbsolve.packs import Task, Trials, UsageError
+from nbsolve.packs import Task, Trials, UsageError, read_text
 from nbsolve.packs.cpp.builds import prebuilt
 from nbsolve.packs.cpp.languages import uncommented
 from nbsolve.packs.cpp.recipe import Recipe, program
@@ -44,7 +44,7 @@ class Symbol:
             raise UsageError(f"Name a function as FILE:NAME, such as arm.hpp:arm::step, not {text!r}.")
         path = named(found["path"], task, "file", may_be_outside)
         if path.startswith("../"):
-            source = (task.root / path).read_text("utf-8-sig", "replace")
+            source = read_text(task.root / path, "replace")
             return cls(
                 f"nbsolve_{hashlib.sha256(source.encode()).hexdigest()[:8]}.hpp", found["name"], source
             )

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.packs import located, read_text
 from nbsolve.packs.operator.functions import called, declared
 from nbsolve.pool import validate_pool
 from nbsolve.sandbox import is_secret
@@ -135,13 +136,13 @@ def missing(backend: str) -> str | None:
 
 
 def _file(path: str | os.PathLike[str]) -> Path:
-    file = Path(path).expanduser().resolve()
+    file = located(path)
     if not (file.is_file() and os.access(file, os.R_OK)):
         raise UsageError(f"There is no file {path} to read.")
     if is_secret(file):
         raise UsageError(f"{path}: credentials are never read or changed.")
     try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes(), file.name)))
+        nodes = list(ast.walk(ast.parse(read_text(file, "replace"), file.name)))
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{path} is not Python: {error}.") from None
     names = {getattr(node, field, None) for node in nodes for field in ("name", "asname", "id")}

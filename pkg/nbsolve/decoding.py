@@ -1,0 +1,51 @@
+"""The one way from a user's bytes to text. A byte-order mark names the encoding, or a Python file does."""
+
+import codecs
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from nbsolve.errors import UsageError
+from nbsolve.syntax import declared_encoding
+
+
+def plain(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decoded(content: bytes, name: str = "", errors: str = "strict") -> tuple[str, str]:
+    """The text with its own line ends, and its encoding."""
+    declared = declared_encoding(name, content)
+    text, encoding = webencodings.decode(
+        content, webencodings.Encoding(declared, codecs.lookup(declared)), errors
+    )
+    return text, encoding.name
+
+
+def text_of(content: bytes, name: str = "", errors: str = "strict") -> str:
+    """With `\\n` line ends. Raises ValueError, which names the cause."""
+    try:
+        text, encoding = decoded(content, name, errors)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not {error.encoding.upper()}, so save it as UTF-8") from None
+    if name.endswith(".py") and encoding.startswith("utf-16"):
+        raise ValueError("Python cannot run UTF-16, so save it as UTF-8")
+    return plain(text)
+
+
+def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
+    try:
+        return text_of(Path(path).read_bytes(), Path(path).name, errors)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
