@@ -125,6 +125,12 @@ def test_a_wrong_check_is_refused_before_a_session_starts(project, add, spec, sa
     assert nbsolve.sessions() == []
 
 
+def test_a_command_registers_its_pack_once(add, capsys):
+    add("mine", "def register(api):\n    print('registered')\n    api.command(lambda pack: pack, 'echo')")
+    assert main(["echo", "hello"]) == 0
+    assert capsys.readouterr() == ("hello\n", "registered\n")
+
+
 def test_commands_flags_and_their_completion(project, add, home, capsys, monkeypatch):
     add("mine", SAYS)
     monkeypatch.chdir(project(FILES))

@@ -113,11 +113,11 @@ def _parsers(words: Sequence[str], packs: bool) -> tuple[_Parser, dict[str, _Par
     """Packs are loaded only for help, and for a word that is not nbsolve's own."""
     first = words[0] if words else "--help"
     summaries = {name: summary for name, (_, summary) in COMMANDS.items()}
+    owners = {}
     if packs and first not in (*COMMANDS, "--version"):
         added = _module("packs")
-        summaries |= {
-            name: added.summary(name, pack) for name, pack in added.owners().items() if name not in COMMANDS
-        }
+        owners = added.owners()
+        summaries |= {name: added.summary(name, pack) for name, pack in owners.items()}
         if first not in summaries and not first.startswith("-"):
             raise UsageError(" ".join([f"Unknown command {first}: see --help.", *added.faults()]))
     parser = _Parser(prog="nbsolve", description="A coding agent that proves its work.", allow_abbrev=False)
@@ -126,6 +126,8 @@ def _parsers(words: Sequence[str], packs: bool) -> tuple[_Parser, dict[str, _Par
     for name, summary in summaries.items():
         commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     if chosen := commands.choices.get(first):
+        if first in owners:
+            chosen.set_defaults(pack=owners[first])  # so that it is found and registered only once
         _declare(first, chosen)
     if chosen and packs and first in TASKS:
         known = chosen._option_string_actions.keys() - {"--help", "-h"}

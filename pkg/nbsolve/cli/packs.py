@@ -20,6 +20,8 @@ from nbsolve.tools.parameters import Parameters, described
 from nbsolve.tools.tool import jsonable
 from nbsolve.views import printable
 
+PREFIX = "given_"  # of a command's parameters, since `command`, `json` and `pack` are the parser's own
+
 
 def declare(command: str, parser: ArgumentParser) -> None:
     if command == "packs":
@@ -27,7 +29,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
             "--workspace", metavar="DIR", help="the project's folder (default: the current one)"
         )
         return
-    pack = owners()[command]
+    pack = parser.get_default("pack")
     with pack.blamed():
         parameters = Parameters(pack.commands[command].function)
         for name in parameters.schema["properties"]:
@@ -44,16 +46,13 @@ def _add_parameter(parser: ArgumentParser, parameters: Parameters, name: str) ->
         "metavar": None if choices else name.upper(),
     }
     how |= {"nargs": "+"} if form.get("type") == "array" else {}
-    # Under a prefix, since `command` and `json` are the parser's own.
     if name in parameters.schema.get("required", ()):
         how["metavar"] = name.upper()
-        parser.add_argument(f"given_{name}", **how)
+        parser.add_argument(PREFIX + name, **how)
     elif form.get("type") == "boolean":
-        parser.add_argument(
-            _option(name), dest=f"given_{name}", action=BooleanOptionalAction, help=how["help"]
-        )
+        parser.add_argument(_option(name), dest=PREFIX + name, action=BooleanOptionalAction, help=how["help"])
     else:
-        parser.add_argument(_option(name), dest=f"given_{name}", **how)
+        parser.add_argument(_option(name), dest=PREFIX + name, **how)
 
 
 @discreet()
@@ -62,10 +61,10 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         return _listing(located(options.get("workspace", ".")))
     from nbsolve.result import Result
 
-    pack = owners()[command]
+    pack = options.pop("pack")
     parameters = Parameters(pack.commands[command].function)
     try:
-        call = parameters.from_words({name.removeprefix("given_"): word for name, word in options.items()})
+        call = parameters.from_words({name.removeprefix(PREFIX): word for name, word in options.items()})
     except ValueError as error:
         raise UsageError(str(error)) from None
     with pack.blamed():
@@ -94,11 +93,11 @@ def summary(command: str, pack: Pack) -> str:
     return said.replace("%", "%%")
 
 
-def faults(root: str | Path = ".") -> list[str]:
+def faults() -> list[str]:
     """Of the packs that the user has added, any of which may be the one that lacks a command."""
     return [
         Secrets().hide(problem)
-        for pack in installed(root)
+        for pack in installed()
         if pack.origin != "built-in" and (problem := pack.problem())
     ]
 

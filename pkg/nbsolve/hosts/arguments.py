@@ -12,7 +12,6 @@ from nbsolve.errors import UsageError
 from nbsolve.places import located
 
 HOSTS = ("chat", "rpc", "mcp")  # each takes over standard input and output, so none can run another
-_OF_A_PACK = "given_"  # starts the name of each parameter of a pack's command
 OF_ONE_PROVIDER = ("base_url", "context", "profile")
 
 
@@ -28,11 +27,8 @@ def parse_named(command: str, named: Mapping[str, Any]) -> Namespace:
     flags = [f"--{name.replace('_', '-')}" for name in given if name not in ("goal", "id", "workspace")]
     workspace = _text("workspace", given.get("workspace", "."))
     # Values go past the parser's words, where `--` or a leading dash would mean something else.
-    actions = [
-        each
-        for each in parser_of([command, *flags, f"--workspace={workspace}"])._actions
-        if each.dest != "help"
-    ]
+    parser = parser_of([command, *flags, f"--workspace={workspace}"])
+    actions = [each for each in parser._actions if each.dest != "help"]
     known = {name: action for action in actions for name in _names(action)}
     if unknown := given.keys() - known:
         raise UsageError(f"There is no parameter {min(unknown)!r}: {command} takes {', '.join(known)}.")
@@ -40,7 +36,8 @@ def parse_named(command: str, named: Mapping[str, Any]) -> Namespace:
     for name, action in known.items():
         if action.required and action.nargs != "*" and values.get(action.dest) is None:
             raise UsageError(f"{command} needs the parameter {name!r}.")
-    arguments = Namespace(command=command, **{each.dest: each.default for each in actions} | values)
+    defaults = {"pack": parser.get_default("pack")} | {each.dest: each.default for each in actions}
+    arguments = Namespace(command=command, **defaults | values)
     if "goal" in arguments:
         arguments.goal = " ".join(arguments.goal or ())
     return arguments
@@ -85,11 +82,11 @@ def with_defaults(arguments: Namespace, defaults: Mapping[str, Any]) -> Namespac
 
 def _names(action: Action) -> list[str]:
     flags = action.option_strings[: 1 if isinstance(action, BooleanOptionalAction) else None]
-    return [flag.lstrip("-").replace("-", "_") for flag in flags] or [action.dest.removeprefix(_OF_A_PACK)]
+    return [flag.lstrip("-").replace("-", "_") for flag in flags] or [action.dest.removeprefix(packs.PREFIX)]
 
 
 def _value(name: str, value: Any, action: Action) -> Any:
-    if action.dest.startswith(_OF_A_PACK):
+    if action.dest.startswith(packs.PREFIX):
         return value  # its annotation checks it
     if action.nargs == 0:
         if not isinstance(value, bool):
