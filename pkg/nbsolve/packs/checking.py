@@ -14,8 +14,8 @@ from nbsolve.task import Task, pack_check
 from nbsolve.tools.parameters import Parameters
 
 
-def check_for(spec: str, task: Task, packs: Sequence[Pack]) -> Check:
-    """`spec` is a command line, or `PACK:NAME key=value ...`."""
+def check_for(spec: str, task: Task, packs: Sequence[Pack], hidden: bool = False) -> Check:
+    """`spec` is a command line, or `PACK:NAME key=value ...`. Only a pack's check can be made `hidden`."""
     if not (named := pack_check(spec)):
         return command_check(spec, task.root)
     owner, name, settings = named
@@ -41,7 +41,9 @@ def check_for(spec: str, task: Task, packs: Sequence[Pack]) -> Check:
         if not isinstance(check, Check):
             raise TypeError(f"{name} must give a Check, not {check!r}")
         trusted = [check.trusted] if isinstance(check.trusted, str | os.PathLike) else check.trusted
-        vars(check).update(  # it may be frozen
+        # The one place that sets a check's attributes from outside. A pack's class may be a frozen dataclass.
+        vars(check).update(
+            hidden=hidden or check.hidden,
             name=getattr(check, "name", spec.strip()),
             trusted=[_inner(Path(each), task.root) for each in trusted],
             blamed=partial(pack.blamed, ToolError),

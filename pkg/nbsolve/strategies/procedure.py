@@ -33,7 +33,7 @@ class Kit:
     pack_tools: Sequence[Tool]  # of two with one name, the later counts
     sources: Mapping[str, Source]
     guidance: str
-    check_for: Callable[[str], Check]
+    check_for: Callable[..., Check]  # given a `--check`, and perhaps `hidden=True`
     wants_tools: bool  # the user has brought some, so even one target takes the loop
 
     @property

@@ -24,9 +24,10 @@ class Repair(Procedure):
     def __init__(self, task: Task, kit: Kit) -> None:
         super().__init__(task, kit)
         self.validate()
-        hidden = [*map(Hidden, task.hidden), *map(kit.check_for, task.hidden_checks)]
-        for check in hidden:
-            vars(check)["hidden"] = True  # it may be frozen
+        hidden = [
+            *map(Hidden, task.hidden),
+            *(kit.check_for(spec, hidden=True) for spec in task.hidden_checks),
+        ]
         self.checks = [*self.visible_checks(list(map(kit.check_for, task.checks))), *hidden]
         is_long = task.has_stages or task.roles or kit.wants_tools
         if (
