@@ -2,9 +2,8 @@ import subprocess
 import sys
 
 import nbsolve
-from nbsolve.checks import Check, Verdict
-from nbsolve.packs import Pack
-from nbsolve.task import Candidate
+from nbsolve import packs
+from nbsolve.packs import Candidate, Check, Pack, Verdict
 
 
 def test_the_public_names():
@@ -12,6 +11,16 @@ def test_the_public_names():
         answer ask bench check clean fork inspect last recheck repo_map resume search session sessions solve tune"""
     assert dir(nbsolve) == names.split()
     assert all(callable(getattr(nbsolve, name)) for name in names.split())
+
+
+def test_the_names_that_packs_may_use():
+    names = """
+        CELL FORKS Attempt Batches Candidate Cell Check Choice Desk Edits Ending Json Kit Pack Policy
+        Procedure Process Python Repair Run Source Status Task Tool ToolError Trial Trials UsageError
+        Verdict decoded denial describe enter first_line home installed is_python lasting lines_of
+        located module_name objection_to_call offer parse prompts proposal_of read_text search trimmed"""
+    assert packs.__all__ == names.split()
+    assert all(hasattr(packs, name) for name in names.split())
 
 
 def test_importing_does_no_work():

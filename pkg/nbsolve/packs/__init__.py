@@ -12,18 +12,20 @@ if TYPE_CHECKING:
     from nbsolve.checks.trials import Trial
     from nbsolve.decoding import decoded, read_text
     from nbsolve.errors import ToolError, UsageError
-    from nbsolve.events import Json
+    from nbsolve.events import Json, Status
     from nbsolve.packs.finding import installed
     from nbsolve.packs.pack import Pack
     from nbsolve.packs.shelves import prompts
     from nbsolve.places import home, lasting, located
     from nbsolve.sandbox import Policy, Process, Python
-    from nbsolve.strategies.ending import Ending
+    from nbsolve.strategies.choice import Choice
+    from nbsolve.strategies.ending import Ending, proposal_of
     from nbsolve.strategies.procedure import Kit, Procedure
-    from nbsolve.strategies.repair import Repair
+    from nbsolve.strategies.repair import Repair, offer
+    from nbsolve.strategies.search import Source, search
     from nbsolve.strategies.sources import Batches
     from nbsolve.syntax import first_line, is_python, lines_of, parse
-    from nbsolve.task import Candidate, Edits, Task
+    from nbsolve.task import CELL, Candidate, Cell, Edits, Task
     from nbsolve.tools import Desk, Tool
     from nbsolve.trial.failure import describe
     from nbsolve.trial.forks import FORKS
@@ -31,47 +33,11 @@ if TYPE_CHECKING:
     from nbsolve.trial.script import module_name
 
 __all__ = [
-    "FORKS",
-    "Attempt",
-    "Batches",
-    "Candidate",
-    "Check",
-    "Desk",
-    "Edits",
-    "Ending",
-    "Json",
-    "Kit",
-    "Pack",
-    "Policy",
-    "Procedure",
-    "Process",
-    "Python",
-    "Repair",
-    "Run",
-    "Task",
-    "Tool",
-    "ToolError",
-    "Trial",
-    "Trials",
-    "UsageError",
-    "Verdict",
-    "decoded",
-    "denial",
-    "describe",
-    "enter",
-    "first_line",
-    "home",
-    "installed",
-    "is_python",
-    "lasting",
-    "lines_of",
-    "located",
-    "module_name",
-    "objection_to_call",
-    "parse",
-    "prompts",
-    "read_text",
-    "trimmed",
+    "CELL", "FORKS", "Attempt", "Batches", "Candidate", "Cell", "Check", "Choice", "Desk", "Edits", "Ending",
+    "Json", "Kit", "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Source", "Status",
+    "Task", "Tool", "ToolError", "Trial", "Trials", "UsageError", "Verdict", "decoded", "denial", "describe",
+    "enter", "first_line", "home", "installed", "is_python", "lasting", "lines_of", "located", "module_name",
+    "objection_to_call", "offer", "parse", "prompts", "proposal_of", "read_text", "search", "trimmed",
 ]  # fmt: skip
 
 _HOMES = {
@@ -83,18 +49,20 @@ _HOMES = {
     "checks.trials": "Trial",
     "decoding": "decoded read_text",
     "errors": "ToolError UsageError",
-    "events": "Json",
+    "events": "Json Status",
     "packs.finding": "installed",
     "packs.pack": "Pack",
     "packs.shelves": "prompts",
     "places": "home lasting located",
     "sandbox": "Policy Process Python",
-    "strategies.ending": "Ending",
+    "strategies.choice": "Choice",
+    "strategies.ending": "Ending proposal_of",
     "strategies.procedure": "Kit Procedure",
-    "strategies.repair": "Repair",
+    "strategies.repair": "Repair offer",
+    "strategies.search": "Source search",
     "strategies.sources": "Batches",
     "syntax": "first_line is_python lines_of parse",
-    "task": "Candidate Edits Task",
+    "task": "CELL Candidate Cell Edits Task",
     "tools": "Desk Tool",
     # For a job in the sandbox.
     "trial.failure": "describe",

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nbsolve.events import Json, Status
-from nbsolve.packs import Check, Ending, Kit, Pack, Repair, Run, Task, UsageError
+from nbsolve.packs import Check, Ending, Json, Kit, Pack, Repair, Run, Status, Task, UsageError
 from nbsolve.strategies.repair import asking_to_read
 
 

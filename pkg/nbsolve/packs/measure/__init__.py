@@ -1,10 +1,9 @@
 """Measured optimisation, and what helps a model to find a fault."""
 
 from nbsolve.agent.prompts import is_small
-from nbsolve.errors import UsageError
+from nbsolve.packs import Kit, Procedure, Task, UsageError
 from nbsolve.packs.pack import Pack
-from nbsolve.strategies.procedure import Kit, Procedure
-from nbsolve.task import Task, wants_speed
+from nbsolve.task import wants_speed
 from nbsolve.tools.tracing import trace
 from nbsolve.workspace import is_notebook
 from nbsolve.workspace.statements import split_at

@@ -6,12 +6,10 @@ from contextlib import suppress
 
 from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.prompts import Opening, fenced, is_small
-from nbsolve.errors import ToolError
 from nbsolve.models import Message, Model, Request
+from nbsolve.packs import Cell, ToolError, lines_of
 from nbsolve.strategies.grafts.definitions import merge
 from nbsolve.strategies.mutations.site import Definition
-from nbsolve.syntax import lines_of
-from nbsolve.task import Cell
 from nbsolve.workspace.examination import variables_of
 from nbsolve.workspace.statements import statements
 

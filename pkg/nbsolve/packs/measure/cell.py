@@ -9,15 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 
-from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.checks.guards import lost_asserts
 from nbsolve.checks.observing import Unobserved, observed
-from nbsolve.events import Json
+from nbsolve.packs import CELL, Cell, Check, Edits, Json, Trials, Verdict, describe
 from nbsolve.quickfix.code import Code
 from nbsolve.strategies.mutations.site import Definition
 from nbsolve.syntax import MAGIC
-from nbsolve.task import CELL, Cell, Edits
-from nbsolve.trial.failure import describe
 from nbsolve.trial.measure.likeness import Likeness, opaque_in
 from nbsolve.workspace.statements import Statement, base_name, needs_of, statements
 from nbsolve.workspace.variables import Uncopyable

@@ -8,15 +8,11 @@ from dataclasses import replace
 from pathlib import PurePath
 from random import Random
 
-from nbsolve.checks import Call, Check, Trials, Verdict, command_check, evidence
+from nbsolve.checks import Call, command_check, evidence
 from nbsolve.checks.observing import Unobserved, observed
-from nbsolve.errors import ToolError, UsageError
-from nbsolve.events import Json
+from nbsolve.packs import FORKS, Check, Edits, Json, ToolError, Trials, UsageError, Verdict, first_line, parse
 from nbsolve.packs.measure import inputs
 from nbsolve.strategies.grafts import functions_of
-from nbsolve.syntax import first_line, parse
-from nbsolve.task import Edits
-from nbsolve.trial.forks import FORKS
 from nbsolve.trial.measure.likeness import Likeness, Painter, opaque_in
 
 _INPUTS, _MAX_INPUTS, _PROBES, _SHRINKS, _SIFTED, _FEW = 100, 10_000, 16, 6, 16, 10

@@ -8,11 +8,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from nbsolve.checks import Check, Trials, Verdict, evidence
-from nbsolve.checks.denials import denial
+from nbsolve.checks import evidence
 from nbsolve.checks.observing import Unobserved, timed
-from nbsolve.events import Json
-from nbsolve.task import Edits
+from nbsolve.packs import Check, Edits, Json, Trials, Verdict, denial
 from nbsolve.trial.rounds import at_least
 from nbsolve.views.tuning import duration
 

@@ -10,26 +10,41 @@ from itertools import count
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import ContextFull, Meter
 from nbsolve.agent.prompts import Opening, is_small, opening, single_target
-from nbsolve.agent.run import Attempt, Run, Stuck
-from nbsolve.checks import Check, Imports, Trials
+from nbsolve.agent.run import Stuck
+from nbsolve.checks import Imports
 from nbsolve.checks.observing import Unobserved, observed
 from nbsolve.errors import ModelError, OutOfBudget, ToolError, UsageError
-from nbsolve.events import Status
+from nbsolve.packs import (
+    CELL,
+    Attempt,
+    Batches,
+    Candidate,
+    Check,
+    Choice,
+    Edits,
+    Ending,
+    Kit,
+    Repair,
+    Run,
+    Source,
+    Status,
+    Task,
+    Trials,
+    offer,
+    proposal_of,
+    search,
+)
 from nbsolve.packs.measure.asking import cell_opening, new_cell
 from nbsolve.packs.measure.cell import SameCell
 from nbsolve.packs.measure.differential import Differential, SameFunctions
 from nbsolve.packs.measure.gauges import Better, Clock, Metric, Workload
 from nbsolve.packs.measure.rewrites import rewrites
-from nbsolve.strategies.choice import Choice
-from nbsolve.strategies.ending import Ending, proposal_of
 from nbsolve.strategies.grafts import readings
-from nbsolve.strategies.procedure import Kit
-from nbsolve.strategies.repair import Repair, asking_to_read, offer
+from nbsolve.strategies.repair import asking_to_read
 from nbsolve.strategies.revision import earlier, is_instructed
-from nbsolve.strategies.search import Source, search
-from nbsolve.strategies.sources import Batches, conversed, resampled
+from nbsolve.strategies.sources import conversed, resampled
 from nbsolve.strategies.stuck import Rut
-from nbsolve.task import CELL, Candidate, Edits, Task, wants_speed
+from nbsolve.task import wants_speed
 
 _ENOUGH = 5  # a speed-up after which no more calls are spent
 _MAX_REWRITES, _LEAST_SHARE, _TRIAL_SECONDS = 8, 0.02, 900

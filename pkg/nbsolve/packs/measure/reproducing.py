@@ -3,17 +3,24 @@
 from collections.abc import Mapping
 
 from nbsolve.agent.questions import objection
-from nbsolve.agent.run import Run
-from nbsolve.checks import Check, Trials, Verdict, evidence
-from nbsolve.errors import ToolError
-from nbsolve.events import Json
-from nbsolve.strategies.choice import Choice
-from nbsolve.strategies.ending import Ending
-from nbsolve.strategies.procedure import Kit
-from nbsolve.strategies.search import Source
+from nbsolve.checks import evidence
+from nbsolve.packs import (
+    Check,
+    Choice,
+    Desk,
+    Edits,
+    Ending,
+    Json,
+    Kit,
+    Run,
+    Source,
+    Task,
+    Tool,
+    ToolError,
+    Trials,
+    Verdict,
+)
 from nbsolve.strategies.stages import StagedRepair
-from nbsolve.task import Edits, Task
-from nbsolve.tools import Desk, Tool
 
 _NAME, _FILE, _SECONDS, _MAX_CODE = "reproduction", "nbsolve_reproduction.py", 60, 4000
 _GUIDANCE = "No check was given. If the goal is a fault, first show it with the tool `reproduce`."

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 
+from nbsolve.packs import first_line
 from nbsolve.quickfix.code import Code, Edit, Fix
-from nbsolve.syntax import first_line
 
 _TEXT_METHODS = ("lower", "upper", "strip", "lstrip", "rstrip", "title", "startswith", "endswith", "replace")
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.FloorDiv | ast.Mod | ast.Pow

@@ -4,10 +4,8 @@ import os
 import re
 import shlex
 
-from nbsolve.errors import UsageError
+from nbsolve.packs import Kit, Procedure, Task, UsageError
 from nbsolve.packs.pack import Pack
-from nbsolve.strategies.procedure import Kit, Procedure
-from nbsolve.task import Task
 from nbsolve.workspace import is_notebook
 
 

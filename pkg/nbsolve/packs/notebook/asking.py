@@ -12,14 +12,11 @@ from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
 from nbsolve.agent.prompts import Opening, fenced, is_small, opening
-from nbsolve.agent.run import Run
-from nbsolve.errors import ToolError
+from nbsolve.packs import Batches, Candidate, Cell, Edits, Run, Source, ToolError
 from nbsolve.packs.notebook.graph import Cells, flow_of, label, labels, rewritten
 from nbsolve.packs.notebook.kernel import Ran
 from nbsolve.strategies.grafts.cells import into_cell
-from nbsolve.strategies.search import Source
-from nbsolve.strategies.sources import Batches, conversed, failure_text, resampled
-from nbsolve.task import Candidate, Cell, Edits
+from nbsolve.strategies.sources import conversed, failure_text, resampled
 from nbsolve.workspace import Workspace
 
 _TURNS = 3  # for each failure, so that one which cannot be mended leaves calls for the rest

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from posixpath import basename
 
-from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.checks.guards import lost_asserts
 from nbsolve.notebook import CellDraft
+from nbsolve.packs import Check, Edits, Trials, Verdict
 from nbsolve.packs.notebook.graph import Graph, flow_of
 from nbsolve.packs.notebook.kernel import Activity, Kernel
 from nbsolve.packs.notebook.walk import Walk
-from nbsolve.task import Edits
 from nbsolve.workspace.statements import Statement, assertion
 
 

@@ -9,8 +9,8 @@ from textwrap import dedent
 from typing import NamedTuple
 
 from nbsolve.notebook import CellDraft
+from nbsolve.packs import is_python
 from nbsolve.strategies.mutations.site import Definition
-from nbsolve.syntax import is_python
 from nbsolve.task import Origin
 from nbsolve.workspace.statements import Statement, base_name, needs_of, statements
 

@@ -7,13 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from nbsolve.checks.trials import Trial, Trials
 from nbsolve.errors import NbsolveError
-from nbsolve.events import Json
+from nbsolve.packs import Edits, Json, Trial, Trials, lines_of
 from nbsolve.packs.notebook.graph import Graph, label, unindented
 from nbsolve.packs.notebook.products import Stamps, stamps, written_since
-from nbsolve.syntax import MAGIC, lines_of
-from nbsolve.task import Edits
+from nbsolve.syntax import MAGIC
 from nbsolve.workspace.statements import Statement, split_at
 
 _CELL_SECONDS = 60  # past this a cell is expensive, unless --trial-timeout says otherwise

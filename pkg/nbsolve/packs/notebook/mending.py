@@ -4,21 +4,20 @@ import builtins
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 
-from nbsolve.agent.run import Attempt, Run
-from nbsolve.checks import CellGuards, Check, Trials, Verdict
+from nbsolve.checks import CellGuards
 from nbsolve.checks.cell import paths_in
 from nbsolve.checks.guards import lost_asserts
 from nbsolve.errors import ModelError, OutOfBudget
+from nbsolve.packs import CELL, Attempt, Candidate, Cell, Check, Choice, Edits, Run, Trials, Verdict, search
 from nbsolve.packs.notebook.asking import first_change, model_source
 from nbsolve.packs.notebook.graph import Cells, Change, Graph, label
 from nbsolve.packs.notebook.kernel import Ran
 from nbsolve.packs.notebook.order import arrangements
 from nbsolve.packs.notebook.origins import respellings
 from nbsolve.packs.notebook.walk import Walk
-from nbsolve.strategies.choice import Choice, Chooser
-from nbsolve.strategies.search import search
+from nbsolve.strategies.choice import Chooser
 from nbsolve.strategies.sources import furthest, quick_fixes
-from nbsolve.task import CELL, Candidate, Cell, Edits, Origin
+from nbsolve.task import Origin
 from nbsolve.workspace.variables import Handed
 
 _WHICH = "More than one later cell could give it what it needs. Which is meant?"

@@ -4,23 +4,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbsolve.agent.prompts import is_small
-from nbsolve.agent.run import Attempt, Run
-from nbsolve.checks import Check, Verdict
 from nbsolve.errors import OutOfBudget, ToolError, UsageError
-from nbsolve.events import Status
+from nbsolve.packs import (
+    Attempt,
+    Candidate,
+    Check,
+    Choice,
+    Ending,
+    Kit,
+    Repair,
+    Run,
+    Status,
+    Task,
+    Verdict,
+    offer,
+    proposal_of,
+    search,
+)
 from nbsolve.packs.notebook.check import NotebookRuns
 from nbsolve.packs.notebook.goals import asks_for_more
 from nbsolve.packs.notebook.kernel import TooSlow
 from nbsolve.packs.notebook.mending import Draft, Mender
 from nbsolve.packs.notebook.saved import seconds_of
 from nbsolve.packs.notebook.walk import Walk
-from nbsolve.strategies.choice import Choice, Chooser
-from nbsolve.strategies.ending import Ending, proposal_of
+from nbsolve.strategies.choice import Chooser
 from nbsolve.strategies.grafts.notebooks import HOW_TO_REPLY
-from nbsolve.strategies.procedure import LOOP_CALLS, Kit
-from nbsolve.strategies.repair import Repair, already_passing, asking_to_read, offer
-from nbsolve.strategies.search import search
-from nbsolve.task import Candidate, Task
+from nbsolve.strategies.procedure import LOOP_CALLS
+from nbsolve.strategies.repair import already_passing, asking_to_read
 
 _MAX_WALKS, _MAX_READINGS = 5, 4
 

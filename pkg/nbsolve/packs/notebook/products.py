@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from nbsolve.checks import Trials
+from nbsolve.packs import Trials
 from nbsolve.workspace.mirror import signature
 
 _MAX_BYTES = 200_000_000

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from nbsolve.checks import Verdict, evidence
+from nbsolve.checks import evidence
 from nbsolve.checks.cell import paths_in
-from nbsolve.events import Json
+from nbsolve.packs import Candidate, Json, Verdict
 from nbsolve.packs.notebook import saved
 from nbsolve.packs.notebook.graph import Cells, Graph, label, labels, rewritten
 from nbsolve.packs.notebook.kernel import Kernel, Ran
 from nbsolve.packs.notebook.order import whereabouts
-from nbsolve.task import Candidate
 
 Kind = Literal["broken", "outside", "waiting", "expensive", "deliberate"]
 _MAX_SHOWN = 12

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from nbsolve.errors import UsageError
+from nbsolve.packs import UsageError
 
 from .decompose import first_line
 

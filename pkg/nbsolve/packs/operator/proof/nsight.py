@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbsolve.errors import UsageError
+from nbsolve.packs import UsageError
 from nbsolve.packs.operator.compiler import Buffer
 
 _SECONDS, _SPOTS = 0.5, 5

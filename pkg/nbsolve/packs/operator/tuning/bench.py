@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nbsolve.checks import Check, Trials, Verdict
 from nbsolve.errors import NbsolveError
-from nbsolve.events import Json
+from nbsolve.packs import Check, Edits, Json, Trials, Verdict
 from nbsolve.packs.operator.tuning.remote import Remote, Subject
 from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.packs.operator.tuning.steps import JOBS, step
 from nbsolve.pool import open_pool
-from nbsolve.task import Edits
 from nbsolve.views.tuning import duration, resources
 
 KERNEL = "<kernel>"  # a candidate is a kernel's text, under this name, until it is chosen and delivered

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
-from nbsolve.errors import UsageError
+from nbsolve.packs import Task, UsageError
 from nbsolve.packs.operator.tuning.request import Request
-from nbsolve.task import Task
 
 _SPEED = re.compile(
     r"\b(speed\w*|faster|accelerate|optimi[sz]e|(?<!fine[- ])tune|fuse|kernels?|triton"

@@ -13,9 +13,9 @@ from typing import Any
 import cloudpickle
 import torch
 
+from nbsolve.packs import Python
 from nbsolve.packs.operator.proof.inputs import sample, stand_in
 from nbsolve.packs.operator.tuning.request import Request
-from nbsolve.sandbox import Python
 from nbsolve.workspace.variables import Uncopyable
 
 # A kernel that was applied earlier travels as its original.

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from nbsolve.errors import Conflict, ToolError
-from nbsolve.events import Json
+from nbsolve.packs import CELL, Edits, Json, Python
 from nbsolve.packs.operator.edit import Delivery, insert
 from nbsolve.packs.operator.functions import codes
 from nbsolve.packs.operator.tuning.request import Request
-from nbsolve.sandbox import Python
-from nbsolve.task import CELL, Edits
 from nbsolve.workspace import Workspace
 
 

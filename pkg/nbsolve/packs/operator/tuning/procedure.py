@@ -14,9 +14,25 @@ import psutil
 
 from nbsolve import places
 from nbsolve.agent.prompts import Opening, is_small
-from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ModelError, OutOfBudget
-from nbsolve.events import Json, Status
+from nbsolve.packs import (
+    CELL,
+    Attempt,
+    Batches,
+    Candidate,
+    Cell,
+    Choice,
+    Ending,
+    Json,
+    Kit,
+    Procedure,
+    Run,
+    Source,
+    Status,
+    Task,
+    proposal_of,
+    search,
+)
 from nbsolve.packs.operator.edit import Delivery, unwrapping
 from nbsolve.packs.operator.tuning.bench import (
     KERNEL,
@@ -31,12 +47,6 @@ from nbsolve.packs.operator.tuning.bench import (
 from nbsolve.packs.operator.tuning.placing import home_of, placed
 from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.packs.operator.tuning.variants import BLANK_REQUEST, variants
-from nbsolve.strategies.choice import Choice
-from nbsolve.strategies.ending import Ending, proposal_of
-from nbsolve.strategies.procedure import Kit, Procedure
-from nbsolve.strategies.search import Source, search
-from nbsolve.strategies.sources import Batches
-from nbsolve.task import CELL, Candidate, Cell, Task
 from nbsolve.views import tuning as words
 
 _CALLS, _TRIAL_SECONDS = 4, 900

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbsolve import config
-from nbsolve.checks import Trials
 from nbsolve.errors import SandboxError
-from nbsolve.events import Json
+from nbsolve.packs import Json, Python, Task, Trials
 from nbsolve.packs.operator.tuning.steps import step
 from nbsolve.pool import Job, Submit, as_they_end
-from nbsolve.sandbox import Python, detect
-from nbsolve.task import Task
+from nbsolve.sandbox import detect
 from nbsolve.workspace import Workspace
 
 _STARTING_SECONDS = 60

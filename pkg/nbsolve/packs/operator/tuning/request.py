@@ -10,9 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from nbsolve.errors import UsageError
-from nbsolve.events import Json
-from nbsolve.packs import located, read_text
+from nbsolve.packs import Json, UsageError, located, read_text
 from nbsolve.packs.operator.functions import called, declared
 from nbsolve.pool import validate_pool
 from nbsolve.sandbox import is_secret

@@ -2,8 +2,7 @@
 
 import os
 
-from nbsolve.checks import Trials
-from nbsolve.events import Json
+from nbsolve.packs import Json, Trials
 
 JOBS = "nbsolve.packs.operator.jobs"
 # A pool of compilers would start up beside the timed calls, and outlive the job.

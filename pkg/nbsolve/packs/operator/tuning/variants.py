@@ -7,12 +7,9 @@ from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
 from nbsolve.agent.prompts import Opening
-from nbsolve.agent.run import Attempt, Run
-from nbsolve.events import Json
 from nbsolve.models import Message, Request
+from nbsolve.packs import Attempt, Batches, Candidate, Json, Run
 from nbsolve.packs.operator.tuning.bench import KERNEL, Bench, Kernel
-from nbsolve.strategies.sources import Batches
-from nbsolve.task import Candidate
 from nbsolve.views import tuning as words
 
 BLANK_REQUEST = Request((), max_tokens=4096)
