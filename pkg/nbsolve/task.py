@@ -1,7 +1,7 @@
 """What the user asked for, and what may be offered in answer."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -28,6 +28,11 @@ _SPEED = (
 def wants_speed(goal: str) -> bool:
     """Whether a goal asks for the same results in less time."""
     return bool(re.search(_SPEED, goal, re.IGNORECASE))
+
+
+def is_within(name: str, scope: Iterable[str]) -> bool:
+    """Whether it is one of these files, or in one of these folders. All are POSIX paths in the workspace."""
+    return any(path == "." or f"{name}/".startswith(f"{path}/") for path in scope)
 
 
 def pack_check(spec: str) -> tuple[str, str, str] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from nbsolve.analysis.project import Place, Project
 from nbsolve.index import language
+from nbsolve.task import is_within
 
 WHENS = ("load", "call", "types")  # a cycle of the first kind can fail at import time
 _MAX_TRIES = 100
@@ -61,7 +62,7 @@ def cycles(edges: list[Edge], through: str = ".") -> list[Cycle]:
 
 def _passes(way: list[Edge], through: str) -> bool:
     paths = (path for edge in way for path in (edge.place.path, edge.target))
-    return through == "." or any(f"{path}/".startswith(f"{through}/") for path in paths)
+    return any(is_within(path, [through]) for path in paths)
 
 
 def _components(graph: dict[str, list[Edge]]) -> Iterator[set[str]]:

@@ -14,6 +14,7 @@ from typing import Literal
 
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.phrases import last_line
 
 Files = Mapping[str, bytes]  # by POSIX path
 Difficulty = Literal["easy", "medium", "hard"]
@@ -113,7 +114,7 @@ def output_of(program: str, *words: str | Path, env: Mapping[str, str] = {}) -> 
     except FileNotFoundError:
         raise UsageError(f"This suite needs {program}, which is not on the path.") from None
     except subprocess.CalledProcessError as error:
-        said = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        said = last_line(error.stderr.decode(errors="replace"))
         raise UsageError(f"{program} failed: {said}") from None
     return os.fsdecode(done.stdout).strip()
 

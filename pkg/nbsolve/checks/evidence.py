@@ -10,6 +10,7 @@ from nbsolve.checks.trials import Trial, Trials
 from nbsolve.checks.verdict import Call, Verdict
 from nbsolve.errors import ToolError
 from nbsolve.events import Json
+from nbsolve.phrases import counted
 from nbsolve.syntax import as_python
 from nbsolve.task import CELL, Candidate, Edits
 from nbsolve.trial.calls import shortened
@@ -79,10 +80,9 @@ def confirmed(report: Json, detail: str) -> Verdict:
         weaknesses.append(
             f"{opaque} of {len(report['compared'])} asserted comparisons were not of plain data."
         )
-    again = f"; {len(plain)} asserted comparison{'s' * (len(plain) > 1)} confirmed in another process" * bool(
-        plain
-    )
-    return Verdict("passed", detail + again, tuple(weaknesses), calls=_calls(report))
+    if plain:
+        detail += f"; {counted(len(plain), 'asserted comparison')} confirmed in another process"
+    return Verdict("passed", detail, tuple(weaknesses), calls=_calls(report))
 
 
 def replayed(trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:

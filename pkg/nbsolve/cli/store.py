@@ -6,6 +6,7 @@ from typing import Any
 from nbsolve import places, views
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.events import Json
+from nbsolve.phrases import counted
 from nbsolve.store import Store
 
 
@@ -42,7 +43,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     else:
         ids = store.clean(options["older_than"], options["dry_run"])
     verb = "Would delete" if options.get("dry_run") else "Deleted"
-    return Outcome(ids, "\n".join([*ids, f"{verb} {len(ids)} session{'s' * (len(ids) != 1)}."]))
+    return Outcome(ids, "\n".join([*ids, f"{verb} {counted(len(ids), 'session')}."]))
 
 
 def _line(row: Json) -> str:

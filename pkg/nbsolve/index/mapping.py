@@ -17,6 +17,8 @@ from nbsolve.index.pricing import most_tokens
 from nbsolve.index.ranking import Ranking, rank
 from nbsolve.index.roles import role
 from nbsolve.models.counting import estimate
+from nbsolve.phrases import counted
+from nbsolve.task import is_within
 
 FOCUSED, BROAD, MIN_BUDGET = 4096, 8192, 64
 CLEAR = 0.75  # the chance that one of the first three is right, for a ranking to be clear
@@ -90,7 +92,7 @@ def _draw(index: Index, query: str, ceiling: int, focus: tuple[str, ...]) -> Rep
     folders = _unshown([path for path in chosen or index.paths if path not in reasons])
     text = "".join([head, *entries.values(), _foot(folders, outlines.left + int(_FOLDERS * budget))])
     left_out = {path: "no room" for path, _ in islice(waiting, _MAX_LEFT_OUT)}
-    left_out |= {folder: _count(count) for folder, count in folders[:_MAX_LEFT_OUT]}
+    left_out |= {folder: counted(count, "file") for folder, count in folders[:_MAX_LEFT_OUT]}
     costs = {path: _tokens(entry) for path, entry in entries.items()}
     return RepoMap(list(reasons), reasons, text, _tokens(text), budget, focused, costs, left_out)
 
@@ -98,7 +100,7 @@ def _draw(index: Index, query: str, ceiling: int, focus: tuple[str, ...]) -> Rep
 def _chosen(index: Index, focus: tuple[str, ...]) -> dict[str, None]:
     chosen: dict[str, None] = {}
     for name in focus:
-        paths = [path for path in index.paths if name == "." or f"{path}/".startswith(f"{name}/")]
+        paths = [path for path in index.paths if is_within(path, [name])]
         if not paths:
             raise UsageError(f"{name} is no indexed file or folder.")
         chosen |= dict.fromkeys(sorted(paths, key=lambda path: (role(path) != "source", path.count("/"))))
@@ -171,13 +173,9 @@ def _unshown(paths: list[str]) -> list[tuple[str, int]]:
 
 
 def _foot(folders: list[tuple[str, int]], allowance: int) -> str:
-    lines = [f"Not shown: {_count(sum(count for _, count in folders))}\n"] if folders else []
+    lines = [f"Not shown: {counted(sum(count for _, count in folders), 'file')}\n"] if folders else []
     lines += (f"  {folder} {count}\n" for folder, count in folders)
     return "".join(line for line in lines[:40] if (allowance := allowance - most_tokens(line)) >= 0)
-
-
-def _count(files: int) -> str:
-    return f"{files} file{'s' * (files > 1)}"
 
 
 def _tokens(text: str) -> int:

@@ -13,6 +13,7 @@ from nbsolve.index.index import Index
 from nbsolve.index.ranking import SOURCES, Ranked, rank
 from nbsolve.index.records import Chunk
 from nbsolve.index.terms import terms_of
+from nbsolve.task import is_within
 
 MAX_LIMIT = 200
 FILE_SHARE = 0.08  # of a chunk's score, for each unit of its file's
@@ -113,7 +114,7 @@ def _patterns(index: Index, filters: Filters) -> tuple[str, ...]:
 
 
 def _is_under(path: str, pattern: str) -> bool:
-    if pattern == "." or f"{path}/".startswith(f"{pattern}/"):
+    if is_within(path, [pattern]):
         return True
     globs = {pattern, pattern.replace("**/", "")} if re.search(r"[*?[]", pattern) else ()
     return any(fnmatchcase(path, form) for glob in globs for form in (glob, f"{glob}/*", f"*/{glob}"))

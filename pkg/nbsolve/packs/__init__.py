@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nbsolve.packs.finding import installed
     from nbsolve.packs.pack import Pack
     from nbsolve.packs.shelves import prompts
+    from nbsolve.phrases import counted
     from nbsolve.places import home, lasting, located
     from nbsolve.sandbox import Policy, Process, Python
     from nbsolve.strategies.choice import Choice
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CELL", "FORKS", "Attempt", "Batches", "Candidate", "Cell", "Check", "Choice", "Desk", "Edits", "Ending",
     "Json", "Kit", "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Source", "Status",
-    "Task", "Tool", "ToolError", "Trial", "Trials", "UsageError", "Verdict", "decoded", "denial", "describe",
+    "Task", "Tool", "ToolError", "Trial", "Trials", "UsageError", "Verdict", "counted", "decoded", "denial", "describe",
     "enter", "first_line", "home", "installed", "is_python", "lasting", "lines_of", "located", "module_name",
     "objection_to_call", "offer", "parse", "prompts", "proposal_of", "read_text", "search", "trimmed",
 ]  # fmt: skip
@@ -53,6 +54,7 @@ _HOMES = {
     "packs.finding": "installed",
     "packs.pack": "Pack",
     "packs.shelves": "prompts",
+    "phrases": "counted",
     "places": "home lasting located",
     "sandbox": "Policy Process Python",
     "strategies.choice": "Choice",

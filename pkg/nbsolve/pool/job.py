@@ -15,6 +15,7 @@ from typing import Any
 
 from nbsolve.errors import Cancelled, NbsolveError
 from nbsolve.events import Json
+from nbsolve.phrases import last_line
 from nbsolve.pool.gpus import one_gpu
 from nbsolve.sandbox import scratch_folder
 from nbsolve.sandbox.process import TICK_SECONDS
@@ -54,7 +55,7 @@ def run(job: Job, is_stopped: Callable[[], bool]) -> Json:
                     _end(process)
         with suppress(OSError, ValueError):
             return dict(json.loads((scratch / "result").read_bytes()))
-        said = (scratch / "output").read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        said = last_line((scratch / "output").read_text("utf-8", "replace"))
         return {"error": f"Its process ended with {process.returncode}. {said[:_KEPT_CHARACTERS]}".strip()}
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from nbsolve.errors import SandboxError
+from nbsolve.phrases import last_line
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.guests import BOOT, GuestProcess
 from nbsolve.sandbox.policy import Policy
@@ -54,7 +55,7 @@ class _Engine:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise SandboxError(f"{self.name} does not answer: {error}") from error
         if done.returncode:
-            raise SandboxError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+            raise SandboxError(last_line(done.stderr.decode(errors="replace")))
         return done.stdout.decode(errors="replace")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from nbsolve.errors import SandboxError, UsageError
+from nbsolve.phrases import last_line
 from nbsolve.sandbox.base import Sandbox, Unconfined
 from nbsolve.sandbox.bubblewrap import Bubblewrap
 from nbsolve.sandbox.landlock import Landlock
@@ -109,5 +110,5 @@ def _proven(sandbox: Sandbox) -> Sandbox:
         if outside.read_text() != "unreadable\n":
             raise SandboxError("it let a test command change a file")
     if done.code != 0:
-        raise SandboxError(done.output.strip().rpartition("\n")[2] or "it did not confine a test command")
+        raise SandboxError(last_line(done.output) or "it did not confine a test command")
     return sandbox

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nbsolve.errors import UsageError
+from nbsolve.phrases import last_line
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.policy import Policy
 from nbsolve.sandbox.python import Python
@@ -34,7 +35,7 @@ def examined(python: Python, sandbox: Sandbox, root: Path, live: bool) -> Python
     program = python.executable
     with scratch_folder() as folder:
         done = sandbox.run([program, "-c", _QUESTION], Policy(folder), cwd=folder, seconds=_SECONDS)
-    answer = done.output.strip().rpartition("\n")[2]
+    answer = last_line(done.output)
     try:
         executable, version, path, modules = json.loads(answer)
     except (TypeError, ValueError):

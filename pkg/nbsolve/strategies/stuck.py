@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ToolError
+from nbsolve.phrases import last_line
 from nbsolve.tools import Desk
 from nbsolve.tools.tracing import last_calls
 
@@ -52,7 +53,7 @@ class Rut:
                 if is_same
                 else f"failed alike {self._failures[objection]}"
             )
-            last = objection.strip().rpartition("\n")[2][:200]
+            last = last_line(objection)[:200]
             raise run.giving_up(
                 f"The model is stuck: it {how} times, and there is nothing new to show it. {last}"
             )

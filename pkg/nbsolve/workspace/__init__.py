@@ -2,6 +2,6 @@
 
 from nbsolve.changes import Change, apply_changes
 from nbsolve.workspace.script import is_notebook, without_images
-from nbsolve.workspace.workspace import Workspace, is_home, is_within
+from nbsolve.workspace.workspace import Workspace, is_home
 
-__all__ = ["Change", "Workspace", "apply_changes", "is_home", "is_notebook", "is_within", "without_images"]
+__all__ = ["Change", "Workspace", "apply_changes", "is_home", "is_notebook", "without_images"]

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from nbsolve.changes import Change
 from nbsolve.errors import NbsolveError
+from nbsolve.phrases import listed
 from nbsolve.sandbox import is_secret
 
 _NOTICE_SECONDS, _RECORD_SECONDS = 2, 60
-_MAX_NAMED = 3
 _SUBMODULE = "160000 "  # its mode in the index
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -62,11 +62,6 @@ def record(kind: str, root: Path, changes: Sequence[Change], session: str, messa
         return (repository.commit if kind == "commit" else repository.checkpoint)(changes, session, message)
     except (_Refusal, OSError) as refusal:
         return f"No git {kind} was made: {refusal}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 class _Repository:

@@ -3,8 +3,8 @@
 import json
 
 from nbsolve.events import Json
+from nbsolve.phrases import listed
 from nbsolve.store import Session
-from nbsolve.workspace import git
 from nbsolve.workspace.footing import differences
 
 _GIVEN_UP = ("failed", "out_of_budget", "cancelled")  # these show what met an earlier version, if any did
@@ -13,12 +13,12 @@ _GIVEN_UP = ("failed", "out_of_budget", "cancelled")  # these show what met an e
 def standing_of(log: Session) -> Json | None:
     state = log.state
     if damage := log.damage:
-        return {"status": "damaged", "reason": f"The session is damaged: {git.listed(damage)}.", "files": []}
+        return {"status": "damaged", "reason": f"The session is damaged: {listed(damage)}.", "files": []}
     if not (state.proposals or state.checks):
         return None
     footing = json.loads(log.blob(state.footing)) if state.footing else None
     if files := differences(footing, state.arguments, log.changes()):
-        reason = f"The evidence is stale: since it was checked, there are changes to {git.listed(files)}."
+        reason = f"The evidence is stale: since it was checked, there are changes to {listed(files)}."
         return {"status": "stale", "reason": reason, "files": files}
     if state.stale and state.status in _GIVEN_UP:
         return {"status": "stale", "reason": "The evidence is stale: the task has been revised.", "files": []}

@@ -18,7 +18,7 @@ from nbsolve.events import Json
 from nbsolve.notebook import MAX_NOTEBOOK_BYTES, CellDraft, Notebook
 from nbsolve.places import located
 from nbsolve.sandbox import is_secret
-from nbsolve.task import CELL, Edits, Task
+from nbsolve.task import CELL, Edits, Task, is_within
 from nbsolve.workspace.judges import Judges
 from nbsolve.workspace.mirror import Content, Copy, Entry, Link, Mirror, signature
 from nbsolve.workspace.parts import assembled, cell_parts, file_part
@@ -35,10 +35,6 @@ File = TextFile | NotebookFile
 def is_home(folder: Path) -> bool:
     """A home folder, or one above it, holds far more than a project."""
     return Path.home().resolve().is_relative_to(folder)
-
-
-def is_within(name: str, scope: Sequence[str]) -> bool:
-    return any(path == "." or f"{name}/".startswith(f"{path}/") for path in scope)
 
 
 class Workspace:

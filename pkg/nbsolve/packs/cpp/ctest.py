@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from pydantic import Field
 
-from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, trimmed
+from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, counted, trimmed
 from nbsolve.packs.cpp import guards, outcomes, sanitizers
 from nbsolve.packs.cpp.builds import Build, Target
 from nbsolve.packs.cpp.project import Builds
@@ -179,7 +179,7 @@ class CTest(Builds):
             *[f"{skipped} of the tests did not run."] * bool(skipped),
         )
         under = f" under the sanitizers ({', '.join(self.sanitize)})" * bool(self.sanitize)
-        return Verdict("passed", f"{len(passed)} test{'s' * (len(passed) > 1)} passed{under}", weaknesses)
+        return Verdict("passed", f"{counted(len(passed), 'test')} passed{under}", weaknesses)
 
 
 @dataclass(kw_only=True, eq=False)

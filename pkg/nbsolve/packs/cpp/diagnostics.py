@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from nbsolve.packs import Candidate, Edits, ToolError, Trials, Verdict
+from nbsolve.packs import Candidate, Edits, ToolError, Trials, Verdict, counted
 
 _MAX_SHOWN, _MAX_ROWS, _MAX_NOTES, _MAX_LINE = 5, 20, 4, 400
 _PLACE = r"(?P<path>[^\s:][^:\n]*):(?P<line>\d+):(?:(?P<column>\d+):)?"
@@ -102,7 +102,7 @@ def identified(diagnostics: Iterable[Diagnostic], trials: Trials, edits: Edits) 
 
 def listing(diagnostics: Sequence[Diagnostic]) -> str:
     counts = Counter(each.severity for each in diagnostics)
-    total = " and ".join(f"{count} {severity}{'s' * (count > 1)}" for severity, count in counts.items())
+    total = " and ".join(counted(count, severity) for severity, count in counts.items())
     shown = map(str, diagnostics[:_MAX_SHOWN])
     return "\n".join([*shown, f"{total}; the first is: {diagnostics[0].message[:_MAX_LINE]}"])
 

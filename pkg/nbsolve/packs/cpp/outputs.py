@@ -4,6 +4,8 @@ import math
 import re
 from itertools import zip_longest
 
+from nbsolve.packs import counted
+
 _NUMBER = re.compile(r"((?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\.?\d))")
 _MAX_SHOWN = 200
 
@@ -17,7 +19,7 @@ def difference(expected: str, got: str, rtol: float, atol: float) -> str:
     number, one, other = wrong[0]
     return (
         f"expected: {_shown(one, other)}\n     got: {_shown(other, one)}\n"
-        f"The output differs in {len(wrong)} line{'s' * (len(wrong) > 1)}, first in line {number}."
+        f"The output differs in {counted(len(wrong), 'line')}, first in line {number}."
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict
+from nbsolve.packs import Check, Edits, Json, Task, Trials, UsageError, Verdict, counted
 from nbsolve.packs.framework import ledger, plots
 from nbsolve.packs.framework.ledger import Event
 from nbsolve.packs.framework.settings import Unfinished, expression, is_target, job, script_line, target
@@ -75,7 +75,7 @@ class Lifecycle(Check):
     def _faultless(self, report: Json) -> Verdict:
         """No fault was found, which says only as much as was tried."""
         order, unexplored = self._order, report["unfinished"]
-        runs = f"{report['runs']} run{'s' * (report['runs'] > 1)}"
+        runs = counted(report["runs"], "run")
         refused = [call for call in order["calls"] if call not in report["reached"]]
         if order["acquire"] and not report["acquired"]:
             advice = "If the resource is what acquire is called with, add handle=arguments."
@@ -110,7 +110,7 @@ def _failed(trace: Sequence[Event], fault: ledger.Fault, runs: int, complete: bo
     if len(lines) > _MAX_SHOWN:
         lines[10 : 10 - _MAX_SHOWN] = [f"[... {len(lines) - _MAX_SHOWN} steps ...]"]
     which = "The shortest trace" if complete else "The shortest trace found"
-    opening = f"{fault.kind.capitalize()}: {fault.text}. {which} has {steps} step{'s' * (steps != 1)}:"
+    opening = f"{fault.kind.capitalize()}: {fault.text}. {which} has {counted(steps, 'step')}:"
     metrics = {"runs": runs, "complete": int(complete), "trace_steps": steps}
     figure = plots.trace(trace[-_MAX_SHOWN:], fault, max(0, len(trace) - _MAX_SHOWN))
     return Verdict("failed", "\n".join([opening, *lines]), metrics=metrics, plots=[figure])

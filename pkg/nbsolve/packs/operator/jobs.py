@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.packs import counted
 from nbsolve.packs.operator import c, compiler
 from nbsolve.packs.operator.compiler import Program, Unsupported
 from nbsolve.packs.operator.compiler.naming import Names, snake_case
@@ -154,7 +155,7 @@ def _device(target: str) -> str:
     facts = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
     threads = torch.get_num_threads()
-    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads != 1)}"
+    return f"{named[1] if named else platform.machine()}, {counted(threads, 'thread')}"
 
 
 def _emitter(backend: str) -> Any:

@@ -11,8 +11,7 @@ from typing import Any
 from nbsolve.decoding import read_toml
 from nbsolve.errors import UsageError
 from nbsolve.places import located
-from nbsolve.task import Stage, Task
-from nbsolve.workspace import is_within
+from nbsolve.task import Stage, Task, is_within
 
 ROLES = ("planner", "implementer", "reviewer", "specialist")
 WORKERS = ("implementer", "specialist")  # the roles that can be given a part of the task

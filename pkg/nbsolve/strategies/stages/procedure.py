@@ -8,6 +8,7 @@ from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Verdict
 from nbsolve.errors import UsageError
 from nbsolve.events import Status
+from nbsolve.phrases import last_line
 from nbsolve.strategies.branches import branches
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
@@ -108,7 +109,7 @@ class StagedRepair(Repair):
         by = "method" if isinstance(run.task.stages, str) else "you"
         for stage in self._stages:
             if not progress.carry(by, stage, self._stage_checks[stage.name]):
-                raise run.giving_up(f"Stage {stage.name!r} did not pass. {_last_line(progress.failure)}")
+                raise run.giving_up(f"Stage {stage.name!r} did not pass. {last_line(progress.failure)}")
         version = run.session.state.version
         # The stages know nothing of a revision, and the checks may not either.
         if progress.accepted().last.outcome == "failed" or (version > 1 and run.model):
@@ -117,9 +118,9 @@ class StagedRepair(Repair):
                 "Make the whole meet the task's goal and pass its checks.",
             )
             if not progress.carry("checks", stage, checks_of(run)) and version > 1:
-                raise run.giving_up(f"The revised task was not met. {_last_line(progress.failure)}")
+                raise run.giving_up(f"The revised task was not met. {last_line(progress.failure)}")
         if (whole := progress.accepted()).last.outcome == "failed":
-            raise run.giving_up(f"The stages are done, and a check fails. {_last_line(failure_text(whole))}")
+            raise run.giving_up(f"The stages are done, and a check fails. {last_line(failure_text(whole))}")
         if not (progress.edits or (whole.passed and run.task.checks)):
             raise run.giving_up("The stages have changed nothing.")
         return progress.choice(whole)
@@ -160,7 +161,3 @@ class StagedRepair(Repair):
         self.consider("branches", task.branches > 1, wide, "They were not asked for (--branches).")
         cast = f"{', '.join(task.roles)}: each is a child session, on this budget."
         self.consider("roles", bool(task.roles), cast, "None was asked for (--role).")
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]

@@ -10,6 +10,7 @@ from nbsolve.agent.questions import objection_to_change
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Check, Imports
 from nbsolve.events import Json
+from nbsolve.phrases import counted
 from nbsolve.strategies.branches import branches, conversing
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.recall import begun
@@ -96,7 +97,7 @@ class Progress:
 
     def candidate(self, edits: Edits, note: str = "") -> Candidate:
         count = len(self.steps)
-        return Candidate(edits, self.origin, note or f"{count} stage{'s' * (count != 1)}", source="stages")
+        return Candidate(edits, self.origin, note or counted(count, "stage"), source="stages")
 
     def choice(self, whole: Attempt) -> Choice:
         """Where a stage had two fixes, and the task's checks cannot tell them apart either, the user does."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from nbsolve.packs import counted
 from nbsolve.packs.cpp.diagnostics import Diagnostic
 from nbsolve.packs.cpp.numerics.units import MAIN
 
@@ -151,4 +152,4 @@ def _listed(found: Sequence[tuple[str, int, str]], line: Line) -> str:
         f"{path}:{number}: {cause}.\n    {line(path, number)}" if path else f"Outside the workspace: {cause}."
         for path, number, cause in found[:_MAX_SHOWN]
     ]
-    return "\n".join([*lines, f"It cannot be taped: {len(found)} place{'s' * (len(found) > 1)} to change."])
+    return "\n".join([*lines, f"It cannot be taped: {counted(len(found), 'place')} to change."])

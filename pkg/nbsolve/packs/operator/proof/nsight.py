@@ -11,6 +11,7 @@ from pathlib import Path
 
 from nbsolve.packs import UsageError
 from nbsolve.packs.operator.compiler import Buffer
+from nbsolve.phrases import last_line
 
 _SECONDS, _SPOTS = 0.5, 5
 _OPTIONS = {"cpu": ("--trace=none", "--sample=process-tree"), "cuda": ("--trace=cuda", "--sample=none")}
@@ -72,7 +73,7 @@ def profile(
             command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
         )
         if done.returncode or not (export := Path(folder, "profile.sqlite")).exists():
-            last = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
+            last = last_line(done.stderr.strip() or done.stdout)
             raise UsageError(f"nsys ended with status {done.returncode}: {last}")
         return hot_spots(export, _SECONDS)
 
