@@ -230,7 +230,7 @@ def _plan(procedure: Procedure, settings: config.Settings, sandbox: Sandbox, not
         model=model.record.name if model else "none",
         escalate=settings.escalate if settings.escalate and settings.escalate != settings.model else "",
         sandbox=sandbox.name,
-        sandbox_gaps=[*sandbox.gaps, *sandbox.gpu_gaps * task.gpu],
+        sandbox_gaps=[*sandbox.gaps, *(sandbox.gpu_gaps if task.gpu else ())],
         capabilities=procedure.capabilities,
         context=measure(first.request, first.sections, model, task.budget),
         budget=asdict(task.budget),

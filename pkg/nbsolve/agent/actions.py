@@ -42,7 +42,8 @@ def instructions(tools: Sequence[Tool]) -> str:
     for tool in tools:
         parameters = tool.schema["parameters"]
         names = (
-            name + "?" * (name not in parameters.get("required", ())) for name in parameters["properties"]
+            name + ("?" if name not in parameters.get("required", ()) else "")
+            for name in parameters["properties"]
         )
         lines.append(f"{tool.name}({', '.join(names)}): {tool.schema['description']}")
     return "\n".join(lines)

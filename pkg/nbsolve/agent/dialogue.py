@@ -24,7 +24,9 @@ def request(desk: Desk, why: str, edit: str = "", read: str = "", network: bool 
         raise ToolError("This stage's scope is fixed. Say in your reply what else has to change.")
     if edit and (name := _existing(desk, edit)) not in task.edit:
         options["edit"] = [*task.edit, name]
-        wanted.append(f"change `{name}`{', which is part of the checks' * (name in desk.workspace.judges)}")
+        wanted.append(
+            f"change `{name}`{', which is part of the checks' if name in desk.workspace.judges else ''}"
+        )
     if read and (path := _readable(task.root / read)) not in task.read:
         options["read"] = list(map(str, [*task.read, path]))
         wanted.append(f"let trials read `{path}`")

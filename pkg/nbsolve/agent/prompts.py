@@ -152,7 +152,7 @@ def _project(task: Task, workspace: Workspace, target: str | None, edits: Edits,
     for name in () if task.read_only else dict.fromkeys([*filter(None, [target]), *named]):
         with suppress(ToolError):
             if len(text := workspace.read(name, edits)) <= room or name == target:
-                parts.append(f"{name}{' (to change)' * (name == target)}:\n{fenced(text, name)}")
+                parts.append(f"{name}{' (to change)' if name == target else ''}:\n{fenced(text, name)}")
                 room -= len(text)
     return parts
 

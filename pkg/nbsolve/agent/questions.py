@@ -35,7 +35,8 @@ def objection_to_call(session: Session, place: str, text: str, shown: str) -> st
     call = keyed({"text": text, "shown": shown})["key"]
     places = session.state.approved.get(call, [])
     repeat = places.index(place) if place in places else len(places)
-    text += " The same call has been made before." * bool(repeat)
+    if repeat:
+        text += " The same call has been made before."
     refused = objection(session.state, text, shown=shown, repeat=repeat)
     if not refused and place not in places:
         session.log("approved", call=call, place=place)

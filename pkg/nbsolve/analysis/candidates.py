@@ -42,7 +42,7 @@ def call_notes(outside: list[str], unknown: list[str]) -> list[str]:
 
 def listed(items: Iterable[str], limit: int, joint: str) -> str:
     every = list(dict.fromkeys(items))
-    return joint.join(every[:limit] + [f"and {len(every) - limit} more"] * (len(every) > limit))
+    return joint.join(every[:limit] + ([f"and {len(every) - limit} more"] if len(every) > limit else []))
 
 
 def ambiguous(name: str, choices: list[Hit]) -> UsageError:

@@ -60,7 +60,11 @@ def mentions(resolver: Resolver, target: Symbol, unread: list[str]) -> Iterator[
     project = resolver.project
     runs_on_call = target.scope.kind == "class" and target.name in (*CONSTRUCTORS, "__call__", "forward")
     owner = Symbol(target.scope.parent, target.scope.name) if runs_on_call and target.scope.parent else None
-    names = [target.name, *([owner.name] if owner else []), *["super"] * (target.name == "constructor")]
+    names = [
+        target.name,
+        *([owner.name] if owner else []),
+        *(["super"] if target.name == "constructor" else []),
+    ]
     queue = [(path, name) for name in names for path in _files(project, name, target.scope)]
     seen: set[tuple[str, str]] = set()
     opened: dict[str, int] = {}
@@ -71,7 +75,8 @@ def mentions(resolver: Resolver, target: Symbol, unread: list[str]) -> Iterator[
         if path not in opened and sum(opened.values()) < MAX_CHARACTERS:
             opened[path] = sum(map(len, project.file(path).rows))
         if path not in opened or not (unit := project.file(path).unit):
-            unread += [path] * (name == target.name)
+            if name == target.name:
+                unread.append(path)
             continue
         exports = unit.module.exports or {}
         if any({target, owner or target} & {*resolver.symbols(exports.get(key))} for key in (DEFAULT, WHOLE)):

@@ -87,7 +87,7 @@ class File:
             if part.cell == place.cell and 0 < place.line <= end - start:
                 return start + place.line
         lacks_cell = place.cell is None and self.path.endswith(".ipynb")
-        raise UsageError(f"There is no line {place}." + " Name a cell too." * lacks_cell)
+        raise UsageError(f"There is no line {place}." + (" Name a cell too." if lacks_cell else ""))
 
     def hit(self, row: int, symbol: str, certain: bool) -> Hit:
         return Hit(self.place(row), "".join(self.rows[row - 1 : row]).strip(), symbol, certain)
@@ -140,7 +140,7 @@ class Project:
 
     def mentioning(self, name: str, like: str | None = None) -> list[str]:
         """With `like`, only the files that can share names with that one."""
-        paths = [CELL] * bool(self.cell and name in self.cell) + self.index.mentioning(name)
+        paths = ([CELL] if self.cell and name in self.cell else []) + self.index.mentioning(name)
         return [path for path in paths if not like or _family(path) == _family(like)]
 
 

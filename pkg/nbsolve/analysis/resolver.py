@@ -172,7 +172,7 @@ class Resolver:
             case External(name=outer):
                 return [External(f"{outer}.{name}")]
             case Imported(module=module, importer=importer):
-                inner = Imported(module + "." * (not module.endswith(".")) + name, importer)
+                inner = Imported(module + ("" if module.endswith(".") else ".") + name, importer)
                 if language(importer) in SCRIPT:  # a bare name may be the project's own, by a build's alias
                     return self._exported(value, name) or [None]
                 return self._exported(value, name) or [

@@ -58,7 +58,7 @@ def backward_slice(project: Project, place: Place, variable: str | None = None, 
             if other not in seen:
                 seen.add(other)
                 queue.append(other)
-    cut = [f"The slice is cut at the nearest {MAX_LINES} lines."] * bool(queue)
+    cut = [f"The slice is cut at the nearest {MAX_LINES} lines."] if queue else []
     return Answer(sorted(hits.values(), key=lambda hit: hit.place), slicer.notes + cut)
 
 
@@ -213,7 +213,7 @@ class _Slicer:
                 name, *attributes = write.access
                 if write.certain and _escapes(body, write):
                     is_shared = name not in body.names and body.path == scope.path
-                    for target in given.get(name, [ast.Name(name)] * is_shared):
+                    for target in given.get(name, [ast.Name(name)] if is_shared else []):
                         yield ast.Attribute(target, attributes[0]) if attributes else target
 
     def _steps_at(self, scope: Scope, row: int) -> list[Step]:

@@ -40,7 +40,7 @@ def find_symbol(path: str, text: str, name: str, line: int | None = None, cell: 
             name, [Hit(Place(path, s.line, s.cell), s.signature, s.qualified, False) for s in found]
         )
     if not found:
-        raise UsageError(f"{path} does not define {name}{' there' * bool(named)}.")
+        raise UsageError(f"{path} does not define {name}{' there' if named else ''}.")
     return found[0]
 
 
@@ -138,9 +138,8 @@ def _in_strings(grammar: str, code: str) -> Iterator[int]:
 
 def _problem(grammar: str, text: str) -> str:
     if grammar != "python":  # any macro can look like an error, so only a lost brace counts
-        return "its braces do not match." * (
-            text.count("{") != text.count("}") and _root(grammar, text).has_error
-        )
+        is_lost = text.count("{") != text.count("}") and _root(grammar, text).has_error
+        return "its braces do not match." if is_lost else ""
     try:
         with warnings.catch_warnings(action="ignore"):
             parse(text)

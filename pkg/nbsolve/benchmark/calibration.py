@@ -34,7 +34,7 @@ class Calibration:
         lines, width = [], max(len(task["id"]) for task in self.tasks)
         for task in self.tasks:
             caught = ", ".join(fix["name"] for fix in task["wrong"])
-            verdict = "holds" + f", and catches {caught}" * bool(caught)
+            verdict = "holds" + (f", and catches {caught}" if caught else "")
             lines.append(f"{task['id']:{width}}  {verdict if task['holds'] else 'DOES NOT HOLD'}")
             lines += [f"    {line}" for fault in task["faults"] for line in fault.splitlines()[:_SHOWN_LINES]]
         held = sum(task["holds"] for task in self.tasks)

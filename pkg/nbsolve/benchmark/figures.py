@@ -88,7 +88,7 @@ def _stacked(panels: Sequence[_Panel]) -> Json:
     layout: Json = {"annotations": []}
     top = height
     for number, panel in enumerate(panels, 1):
-        suffix, rows = str(number) * (number > 1), list(range(len(panel.names)))
+        suffix, rows = (str(number) if number > 1 else ""), list(range(len(panel.names)))
         place = {"y": rows, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         data += [{"showlegend": False, **trace, **place} for trace in panel.traces]
         bottom = top - len(rows) * _ROW

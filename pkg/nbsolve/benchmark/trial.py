@@ -130,8 +130,8 @@ def _scored(folder: Path, root: Path, trial: Trial, result: "Result") -> Json:
 
 def _with_checks_described(problem: Problem, failure: str) -> str:
     """So that the gate's absence takes away only the judging, and not what is known of the fault."""
-    checks = ["", "This must pass:", *problem.check] * bool(problem.check)
-    return "\n".join([problem.goal, *checks, *["It fails with:", failure] * bool(failure)])
+    checks = ["", "This must pass:", *problem.check] if problem.check else []
+    return "\n".join([problem.goal, *checks, *(["It fails with:", failure] if failure else [])])
 
 
 def _live_cell(files: Files) -> Cell:

@@ -75,7 +75,7 @@ class Pytest(Check):
             return Verdict("failed" if edits else "could not run", "Every test was skipped.")
         skipped = len(outcomes) - passed
         return evidence.confirmed(
-            report, f"{passed} passed" + f", {skipped} skipped in the sandbox" * bool(skipped)
+            report, f"{passed} passed" + (f", {skipped} skipped in the sandbox" if skipped else "")
         )
 
     def audit(self, trials: Trials, edits: Edits, verdict: Verdict) -> Verdict:

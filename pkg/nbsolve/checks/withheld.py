@@ -31,7 +31,7 @@ def withheld(task: Task, readable: Sequence[Path]) -> frozenset[Path]:
             # A link leads only to what is sent anyway, and to hide it would hide its target.
             if entry.is_symlink() or path in readable or is_secret(path):
                 continue
-            name = prefix + entry.name + "/" * entry.is_dir()
+            name = prefix + entry.name + ("/" if entry.is_dir() else "")
             stays = is_ignored or _is_made(entry) or bool(rules and rules.matches(name))
             if stays and path not in named and path not in on_the_way:
                 yield path

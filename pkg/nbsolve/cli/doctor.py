@@ -76,7 +76,8 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     lines = []
     for row in rows:
         lines.append(f"{row['state']:<7}  {row['name']:<{width}}  {row['detail']}")
-        lines += [f"{'':<{width + 11}}{row['mend']}"] * bool(row["mend"])
+        if row["mend"]:
+            lines.append(f"{'':<{width + 11}}{row['mend']}")
     healthy = all(row["state"] != "problem" for row in rows)
     return Outcome({"ok": healthy, "findings": rows}, printable("\n".join(lines)), succeeded=healthy)
 
@@ -119,7 +120,7 @@ def _sandbox(given: dict[str, Any], offline: bool, say: Callable[[str], None]) -
     sandbox = detect(settings.sandbox)
     passed_over = " ".join(f"No {name}: {why}." for name, why in survey() if isinstance(why, str))
     limits = {name: value for name, value in asdict(rules).items() if value != getattr(Rules(), name)}
-    ruled = f"The server's rules are {json.dumps(limits)}." * bool(limits)
+    ruled = f"The server's rules are {json.dumps(limits)}." if limits else ""
     image = _image(sandbox, offline, say) if sandbox.foreign else ""
     detail = " ".join(filter(None, [f"{sandbox.name}.", image, *sandbox.gaps, passed_over, ruled]))
     if sandbox.name != "none":

@@ -41,7 +41,7 @@ def _models(word: str, settings: config.Settings) -> Outcome:
     rows = [row for row in offered(settings.providers) if word.lower() in row["name"].lower()]
     cells = [
         [
-            row["name"] + "NAME" * row["name"].endswith(":"),
+            row["name"] + ("NAME" if row["name"].endswith(":") else ""),
             f"{row['context']:,}" if row["context"] else "",
             _price(row),
             ", ".join(row["profiles"]),
@@ -93,8 +93,8 @@ def _totals(group: str, rows: list[Json]) -> str:
 
 def _cost(row: Json) -> str:
     known = "" if row["dollars"] is None else _dollars(row["dollars"])
-    rest = f" + {row['unpriced']:,} unpriced" * bool(row["unpriced"]) if known else "unpriced"
-    return "~" * bool(row["estimated"]) + known + rest
+    rest = (f" + {row['unpriced']:,} unpriced" if row["unpriced"] else "") if known else "unpriced"
+    return ("~" if row["estimated"] else "") + known + rest
 
 
 def _dollars(amount: float) -> str:
@@ -118,7 +118,7 @@ def _figure(rows: list[Json]) -> Json:
         priced = any(row["dollars"] is not None for row in own)
         bar: Json = {
             "type": "bar",
-            "name": html.escape(model) + " (unpriced)" * (not priced),
+            "name": html.escape(model) + ("" if priced else " (unpriced)"),
             "legendgroup": str(number),
             "x": [row["day"] for row in own],
             "marker": {"color": f"hsl({(210 + 137 * number) % 360}, 55%, 55%)"},

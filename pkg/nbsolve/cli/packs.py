@@ -72,7 +72,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         if isinstance(given, Result):
             return Outcome.of(given, front)
         data = jsonable(given)
-    text = data if isinstance(data, str) else json.dumps(data, indent=2) * (data is not None)
+    text = data if isinstance(data, str) else "" if data is None else json.dumps(data, indent=2)
     return Outcome(data, printable(text))
 
 
@@ -150,8 +150,10 @@ def _listing(root: Path) -> Outcome:
     prompts = {name: page.description for name, page in Shelves(root, packs, notes).invocable.items()}
     lines = []
     for row in rows:
-        lines.append(f"{row['name']} ({row['origin']}){': ' * bool(row['description'])}{row['description']}")
-        lines += [f"  ! {row['problem']}"] * bool(row["problem"])
+        title = f"{row['name']} ({row['origin']})"
+        lines.append(f"{title}: {row['description']}" if row["description"] else title)
+        if row["problem"]:
+            lines.append(f"  ! {row['problem']}")
         lines += [
             f"  {key}: {', '.join(items)}" for key, items in row.items() if isinstance(items, list) and items
         ]

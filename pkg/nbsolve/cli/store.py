@@ -47,6 +47,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
 
 
 def _line(row: Json) -> str:
-    name, goal = f"[{row['name']}] " * bool(row["name"]), " ".join(row["goal"].split())[:60]
+    name = f"[{row['name']}] " if row["name"] else ""
+    goal = " ".join(row["goal"].split())[:60]
     session = f"  {row['session'].split('-', 2)[2]:<20}" if row["role"] else row["session"]
     return f"{session}  {row['status']:<13}  {row['workspace']}  {name}{goal}"

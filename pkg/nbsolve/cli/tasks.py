@@ -76,7 +76,8 @@ def _operator(text: str, front: Front) -> tuple[Any, tuple[Any, ...], dict[str, 
     from nbsolve.packs.operator.tuning.calls import evaluated
 
     if not text:
-        raise UsageError(f"Say what to tune: {'a call, as in %tune f(x, w), or ' * bool(front.cell)}a file.")
+        what = "a call, as in %tune f(x, w), or a file" if front.cell else "a file"
+        raise UsageError(f"Say what to tune: {what}.")
     if not front.cell or text.endswith(".py"):
         return text, (), {}
     call = evaluated(text, front.cell.namespace)

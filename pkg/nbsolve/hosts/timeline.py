@@ -22,7 +22,7 @@ def worded(entry: Event, index: int) -> Json:
         case "started":
             text = f"Started on the {data['plan']['route']} route, with the model {data['plan']['model']}"
         case "request":
-            text = "Asked the model" + f" for {data['samples']} samples" * (data["samples"] > 1)
+            text = "Asked the model" + (f" for {data['samples']} samples" if data["samples"] > 1 else "")
         case "response":
             text = f"The model replied: {data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
         case "attempt":

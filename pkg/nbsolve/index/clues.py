@@ -60,7 +60,8 @@ def _note_places(index: Index, text: str, found: Clues) -> None:
         spaced = [path for path in spelled if text.endswith(path, 0, place.start() + len(written))]
         paths, line = spaced or _files(index, written), place["quoted_line"] or place["line"]
         if line or place["unnumbered"]:
-            frames += [(paths, int(line or 0))] * bool(paths)
+            if paths:
+                frames.append((paths, int(line or 0)))
         elif paths:
             for path in paths:
                 found.note(path, "named" if written in title else "cited", 1 / len(paths))

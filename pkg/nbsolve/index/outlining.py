@@ -63,7 +63,7 @@ def _outline(facts: Facts, matches: Mapping[Chunk, float], allowance: int) -> li
             break
         lines |= new
     shown = [lines[symbol] for symbol in sorted(lines, key=lambda symbol: (symbol.cell or 0, symbol.line))]
-    return shown + [_more(len(symbols) - len(shown))] * (0 < len(shown) < len(symbols))
+    return shown + ([_more(len(symbols) - len(shown))] if 0 < len(shown) < len(symbols) else [])
 
 
 def _line(symbol: Symbol, depth: int) -> str:

@@ -167,7 +167,8 @@ def _complete(context: Any) -> dict[str, Any]:
     from nbsolve.cli.completion import completions
 
     *words, typed = (word.lstrip("\"'") for word in re.split(r"\s+", line[2].lstrip()))
-    offered = completions([*[line[1]] * (line[1] != "nbsolve"), *words, typed])
+    command = [] if line[1] == "nbsolve" else [line[1]]
+    offered = completions([*command, *words, typed])
     found = [SimpleCompletion(each, type="keyword") for each in offered]
     return (
         {"completions": found, "matched_fragment": typed, "suppress": True} if found else {"completions": []}

@@ -82,7 +82,8 @@ class Catalog:
             raise UsageError(f"{provider} has no endpoint named {endpoint!r}: use {choices}.")
         table = _overlaid(table, endpoints.get(endpoint, {}))
         table = _overlaid(table, table.get("models", {}).get(model, {}))
-        return table | {"name": f"{provider}{'@' * bool(endpoint)}{endpoint}:{model}", "model": model}
+        place = f"{provider}@{endpoint}" if endpoint else provider
+        return table | {"name": f"{place}:{model}", "model": model}
 
     def _spelt(self, given: str) -> str | None:
         """The provider, however it is punctuated: `llamacpp` is `llama.cpp`."""

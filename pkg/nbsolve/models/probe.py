@@ -32,8 +32,8 @@ def probe(model: Model, home: Path, cap: float | None = None) -> tuple[bool, str
     ignored = bool(tools) and used.replies[0].whole and not used.replies[0].message.calls
     remarks = [
         f"{record.name} answered in {time.monotonic() - began:.1f} s.",
-        "It called no tool: if its server has no tool parser, set native_tools = false." * ignored,
-        "It reports no usage, so tokens are estimated." * used.estimated,
-        "It is unpriced." * (used.dollars is None),
+        "It called no tool: if its server has no tool parser, set native_tools = false." if ignored else "",
+        "It reports no usage, so tokens are estimated." if used.estimated else "",
+        "It is unpriced." if used.dollars is None else "",
     ]
     return True, " ".join(filter(None, remarks))

@@ -108,4 +108,4 @@ class CellDraft:
     def headline(self) -> str:
         """The start of the source, in one line."""
         first, *rest = self.source.strip().split("\n")
-        return first[:60] + "..." * (len(first) > 60) + f" ({len(rest) + 1} lines)" * bool(rest)
+        return first[:60] + ("..." if len(first) > 60 else "") + (f" ({len(rest) + 1} lines)" if rest else "")

@@ -45,10 +45,11 @@ def hooked(tool: Tool, packs: Sequence[Pack]) -> Tool:
     before, after = _hooks(packs, "before_tool"), _hooks(packs, "after_tool")
     owner = next((pack for pack in packs if tool in pack.tools), None)
     is_foreign = bool(owner and owner.origin != "built-in")
+    mistakes = [UsageError] if is_foreign else []
 
     def called(call: Callable[[], str], desk: Desk) -> str:
         try:
-            with _logged(desk), owner.blamed(*[UsageError] * is_foreign) if owner else nullcontext():
+            with _logged(desk), owner.blamed(*mistakes) if owner else nullcontext():
                 output = call()
         except ToolError as error:  # a hook that redacts must see this too
             output = f"Error: {error}"

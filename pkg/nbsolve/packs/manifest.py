@@ -42,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise ValueError(f"it has {', '.join(kinds)}, and no {key}")
         items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
-            raise ValueError(f"{key} must be a {kind.__name__}{' of text' * (kind in (list, dict))}")
+            raise ValueError(f"{key} must be a {kind.__name__}{' of text' if kind in (list, dict) else ''}")
     for part, pattern in manifest.get("route", {}).items():
         if part not in ("goal", "code"):
             raise ValueError(f"a route has a goal and a code, and no {part}")

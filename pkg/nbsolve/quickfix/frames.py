@@ -61,7 +61,7 @@ def text_in_reduction(failure: Failure) -> Iterator[Fix]:
         if chosen or any(keyword.arg == "numeric_only" for keyword in call.keywords):
             continue
         if left_out := _text_columns(frame):
-            names = ", ".join(f"`{name}`" for name in left_out[:4]) + ", ..." * (len(left_out) > 4)
+            names = ", ".join(f"`{name}`" for name in left_out[:4]) + (", ..." if len(left_out) > 4 else "")
             note = f"`{call.func.attr}` no longer skips columns that are not numbers ({names})"
             yield failure.code.fix(note, [failure.code.add_argument(call, "numeric_only=True")])
 

@@ -73,7 +73,9 @@ class Container(Sandbox):
         is_rootless = "rootless" in self._engine.ask("info", "--format", field)
         # In a rootless container, root is the user.
         self._user = "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}"
-        self.gaps = ("Code can use the keys in your kernel keyring.",) * (is_podman and not is_rootless)
+        self.gaps = (
+            ("Code can use the keys in your kernel keyring.",) if is_podman and not is_rootless else ()
+        )
         self._find_image()
         # A client that is killed as it starts leaves a container that never ran.
         with suppress(SandboxError):  # another run is pruning
@@ -96,7 +98,8 @@ class Container(Sandbox):
         options = [*_OPTIONS.split(), f"--user={self._user}", f"--label={LABEL}={view.write}", *_limits()]
         options += [f"--network={'host' if policy.network else 'none'}", *self._gpu(policy)]
         options += [_mount(type="tmpfs", target="/dev/shm", **{"tmpfs-size": policy.memory})]
-        options += ["--read-only-tmpfs=false"] * self._engine.is_podman
+        if self._engine.is_podman:
+            options.append("--read-only-tmpfs=false")
         with ExitStack() as stack:
             blanks = stack.enter_context(scratch_folder())
             options += _mounts(view, [path for path in needed if not view.shows(path)], blanks)

@@ -42,4 +42,4 @@ def _held(state: State, root: Root, files: Collection[str]) -> list[str]:
     paths = [root.path(file) for file in files if file != CELL]
     workspace = Path(state.plan["workspace"])
     inner = [path.relative_to(workspace).as_posix() for path in paths if path.is_relative_to(workspace)]
-    return [*inner, *[CELL] * (CELL in files)]
+    return [*inner, *([CELL] if CELL in files else [])]

@@ -47,7 +47,8 @@ def _pursue(run: Run, first: Candidate) -> None:
         candidate = pending.pop(0)
         if candidate.edits not in seen:
             seen.append(candidate.edits)
-            fixes = run.attempt(candidate).last.fixes * ("quick fixes" not in run.task.without)
+            attempt = run.attempt(candidate)
+            fixes = () if "quick fixes" in run.task.without else attempt.last.fixes
             # A model's guess is not helped by a second guess.
             if not first.blind and (first.origin == "quickfix" or len(fixes) == 1):
                 pending += [

@@ -57,7 +57,8 @@ def imports(desk: Desk, path: str = ".") -> str:
         ("Imports", [edge for edge in edges if edge.place.path == name]),
         ("Imported by", [edge for edge in edges if edge.target == name]),
     ):
-        lines += [f"{title}:", first_lines([_edge(desk, edge) for edge in own], _MAX_EDGES)] * bool(own)
+        if own:
+            lines += [f"{title}:", first_lines([_edge(desk, edge) for edge in own], _MAX_EDGES)]
     found = list(_cycles(desk, analysis.cycles(edges, name)))
     return "\n".join([*lines, first_lines(found, _MAX_CYCLES) or "There is no import cycle."])
 

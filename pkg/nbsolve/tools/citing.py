@@ -61,7 +61,7 @@ def cited(desk: Desk, place: Place) -> str:
 def listing(desk: Desk, answer: Answer, limit: int) -> str:
     lines = [
         f"{cited(desk, hit.place)}{'' if hit.certain else ' (candidate)'}"
-        f"{f' {hit.symbol}' * bool(hit.symbol)}: {hit.code[:MAX_CODE]}"
+        f"{f' {hit.symbol}' if hit.symbol else ''}: {hit.code[:MAX_CODE]}"
         for hit in answer.hits
     ]
     return "\n".join([first_lines(lines, limit) or "None found.", *answer.unknown])

@@ -125,4 +125,4 @@ def hash_of(text: str) -> str:
 
 
 def first_lines(lines: list[str], count: int) -> str:
-    return "\n".join(lines[:count] + [f"[... and {len(lines) - count} more]"] * (len(lines) > count))
+    return "\n".join(lines[:count] + ([f"[... and {len(lines) - count} more]"] if len(lines) > count else []))

@@ -73,4 +73,5 @@ def _source(desk: Desk, file: str, symbol: Symbol) -> str:
     cell = desk.workspace.cells(file, desk.edits)[symbol.cell]
     source = analysis.symbol_source(cell.source, symbol)
     place = cited(desk, analysis.Place(file, symbol.start, symbol.cell))
-    return f"{place}, hash {cell.hash}\n{source[:_MAX_SOURCE]}" + "\n[cut]" * (len(source) > _MAX_SOURCE)
+    cut = "\n[cut]" if len(source) > _MAX_SOURCE else ""
+    return f"{place}, hash {cell.hash}\n{source[:_MAX_SOURCE]}{cut}"

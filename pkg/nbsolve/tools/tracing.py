@@ -22,7 +22,7 @@ def trace(desk: Desk, command: str, function: str = "") -> str:
 
 
 def last_calls(trials: Trials, edits: Edits, program: Json, function: str = "") -> str:
-    arguments = [*program["arguments"], *["-x"] * (program["arguments"][:2] == ["-m", "pytest"])]
+    arguments = [*program["arguments"], *(["-x"] if program["arguments"][:2] == ["-m", "pytest"] else [])]
     order = {**program, "subject": "program", "arguments": arguments, "function": function}
     try:
         report = observed(
@@ -32,7 +32,7 @@ def last_calls(trials: Trials, edits: Edits, program: Json, function: str = "") 
         raise ToolError(str(problem)) from None
     if not (calls := report.get("traced")):
         return ""
-    count = f"{'the first ' * bool(report.get('cut'))}{report.get('count')}"
+    count = f"{'the first ' if report.get('cut') else ''}{report.get('count')}"
     return "\n".join(
         [f"The last {len(calls)} of {count} calls, in the order in which they ended:", *map(str, calls)]
     )

@@ -51,9 +51,7 @@ def schema(name: str, value: Any, examples: bool, mentioned: str) -> str:
         if isinstance(item, str):
             return repr(item[:40] if examples else re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", item[:40])))
         if type(item) in (list, tuple, set) and key is name:
-            return (
-                f"[{', '.join(sample(None, entry) for entry in islice(item, 4))}{', ...' * (len(item) > 4)}]"
-            )
+            return f"[{', '.join(sample(None, entry) for entry in islice(item, 4))}{', ...' if len(item) > 4 else ''}]"
         shown = item is None or (isinstance(item, (int, float)) and (examples or key is name))
         return reprlib.repr(item) if shown else type(item).__name__
 
@@ -72,8 +70,8 @@ def schema(name: str, value: Any, examples: bool, mentioned: str) -> str:
         order = sorted(range(value.shape[1]), key=lambda index: str(value.columns[index]) not in mentioned)
         kept = sorted(order[:_MAX_COLUMNS])
         columns = [f"{value.columns[i]!r} {column(value.columns[i], value.iloc[:20, i])}" for i in kept]
-        more = f"; and {len(order) - len(kept)} more" * (len(order) > len(kept))
-        index = f", index {list(value.index.names)}" * any(value.index.names)
+        more = f"; and {len(order) - len(kept)} more" if len(order) > len(kept) else ""
+        index = f", index {list(value.index.names)}" if any(value.index.names) else ""
         return f"{name}: DataFrame, {len(value)} rows{index}, columns {'; '.join(columns)}{more}"
     if _is_pandas(value, "Series"):
         return f"{name}: Series of {len(value)}, {column(value.name, value)}"
@@ -82,7 +80,7 @@ def schema(name: str, value: Any, examples: bool, mentioned: str) -> str:
         return f"{name}: {kind}, shape {_shape(value)}, {types}"[:600]
     if isinstance(value, dict):
         items = [f"{reprlib.repr(key)}: {sample(key, item)}" for key, item in islice(value.items(), 8)]
-        return f"{name}: {kind} of {len(value)}, {{{', '.join(items)}{', ...' * (len(value) > 8)}}}"
+        return f"{name}: {kind} of {len(value)}, {{{', '.join(items)}{', ...' if len(value) > 8 else ''}}}"
     if type(value) in (list, tuple, set):
         return f"{name}: {kind} of {len(value)}, {sample(name, value)}"
     return (

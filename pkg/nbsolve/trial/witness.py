@@ -52,7 +52,7 @@ def literal(value: object, on_object: Callable[[object], None] = lambda value: N
         if kind.__eq__ is list.__eq__:
             return f"[{', '.join(map(spell, item))}]"
         if kind.__eq__ is tuple.__eq__:
-            return f"({', '.join(map(spell, item))}{',' * (len(item) == 1)})"
+            return f"({', '.join(map(spell, item))}{',' if len(item) == 1 else ''})"
         if kind.__eq__ is dict.__eq__:
             return "{" + ", ".join(f"{spell(key)}: {spell(entry)}" for key, entry in item.items()) + "}"
         if kind is set:

@@ -27,7 +27,8 @@ def text(state: State, command: str) -> str:
     proposals = words.shown(state)
     lines += _tuned(state) if state.findings else []
     for number, proposal in enumerate([] if state.findings else proposals, 1):
-        lines += [f"\nFix {number}:"] * (len(proposals) > 1)
+        if len(proposals) > 1:
+            lines.append(f"\nFix {number}:")
         lines += _proposal(proposal)
     lines += [] if proposals else _checks(state.checks)
     lines += [*words.standing(state), *words.cautions(state), words.next_step(state, command)]
@@ -98,4 +99,4 @@ def _checks(checks: list[Json]) -> Iterator[str]:
             if "\n" in check["detail"]
             else f": {check['detail']}".rstrip(": ")
         )
-        yield f"{words.MARKS[check['outcome']]} {check['name']}{' (hidden)' * check['hidden']}{detail}"
+        yield f"{words.MARKS[check['outcome']]} {check['name']}{' (hidden)' if check['hidden'] else ''}{detail}"

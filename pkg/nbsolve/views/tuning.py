@@ -35,7 +35,7 @@ def speed(best: Json) -> list[str]:
     rivals = {"eager": "eager", "compile": "torch.compile", "copy": "a copy of the same bytes (the roofline)"}
     others = ", ".join(f"{label} {duration(best[name])}" for name, label in rivals.items() if name in best)
     lines = [f"{duration(best['seconds'])} a call, ± {best['noise']:.0%}, guards included; {others}."]
-    return lines + ["torch.compile was faster."] * (best.get("compile_speedup", 1) < 0.98)
+    return lines + (["torch.compile was faster."] if best.get("compile_speedup", 1) < 0.98 else [])
 
 
 def resources(needs: Json) -> str:
@@ -96,7 +96,7 @@ def caveats(findings: Json) -> list[str]:
 
 def remarks(state: State) -> list[str]:
     found = state.findings
-    refusal = [found["refusal"]] * (found["refusal"] not in state.reason)
+    refusal = [found["refusal"]] if found["refusal"] not in state.reason else []
     return [*refusal, *found["notes"], *([*caveats(found), _GUARDS] if state.proposal else [])]
 
 
@@ -108,4 +108,4 @@ def source(text: str) -> str:
 
 def _tensor(tensor: Json) -> str:
     layout = f"{tensor['name']}: {tensor['dtype']} {tensor['shape']}, strides {tensor['strides']}"
-    return layout + ", updated in place" * bool(tensor["updated"])
+    return layout + (", updated in place" if tensor["updated"] else "")

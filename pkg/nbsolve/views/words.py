@@ -36,7 +36,7 @@ def stages(state: State) -> list[str]:
     lines = list(map(_stage, state.stages.values()))
     ends = {name: child[len(state.session) - 6 :] for name, child in state.children.items()}
     roles = [f"{role} `{ends[name]}`" for name, role in state.roles.items()][-_MAX_STAGES:]
-    return lines[-_MAX_STAGES:] + [f"Child sessions: {', '.join(roles)}"] * bool(roles)
+    return lines[-_MAX_STAGES:] + ([f"Child sessions: {', '.join(roles)}"] if roles else [])
 
 
 def cost(state: State) -> str:
@@ -65,7 +65,7 @@ def cautions(state: State) -> list[str]:
         *dict.fromkeys(weakness for check in passed for weakness in check.get("weaknesses", ())),
         *remarks(state),
         *state.plan.get("notes", ()),
-        *["No sandbox: trials run with all of your rights."] * unconfined,
+        *(["No sandbox: trials run with all of your rights."] if unconfined else []),
         *(f"Not yet acted on: {text}" for text in unheeded),
     ]
 
@@ -117,7 +117,9 @@ def next_step(state: State, command: str) -> str:
         return f"`%nbsolve apply {name}` inserts {what} as a new cell, without running it."
     if not proposal["changes"]:
         return f"The cell is {'edited' if state.in_place else 'inserted below'}, and has not been run."
-    reload = " A module that this kernel has imported needs `importlib.reload`." * command.startswith("%")
+    reload = ""
+    if command.startswith("%"):
+        reload = " A module that this kernel has imported needs `importlib.reload`."
     if any(change["path"].lower().endswith(".ipynb") for change in proposal["changes"]):
         reload = " If the notebook is open, reload it from disk before you save."
     return f"Applied. `{command} undo {name}` takes it back.{reload}"

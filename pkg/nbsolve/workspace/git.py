@@ -105,9 +105,9 @@ class _Repository:
         told = (
             f"The fix is committed on the git branch `{branch}`. Your own branch and index are as they were."
         )
-        return told + f" It lacks your uncommitted changes ({listed(others)}), which the checks saw." * bool(
-            others
-        )
+        if others:
+            told += f" It lacks your uncommitted changes ({listed(others)}), which the checks saw."
+        return told
 
     def checkpoint(self, changes: Sequence[Change], session: str, message: str) -> str:
         """Two commits on no branch: the tracked files as they were before, and as they are after."""

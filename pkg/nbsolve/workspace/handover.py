@@ -88,7 +88,8 @@ def _guesses(cell: Cell, text: str) -> list[str]:
     guesses = []
     for name in dict.fromkeys([*relevant(cell, text), *near]):
         with suppress(Exception):  # the size may come from the user's code
-            guesses += [name] * (sys.getsizeof(cell.namespace[name]) < _MAX_GUESSED_BYTES)
+            if sys.getsizeof(cell.namespace[name]) < _MAX_GUESSED_BYTES:
+                guesses.append(name)
     return guesses
 
 

@@ -65,7 +65,8 @@ class Compiler:
         certain = len(keys) == 1 and all(target.certain for target in targets)
         hits = [self._hit(each, each.symbol, certain) for each in found]
         declared = [hit for target in targets for hit in self._declaration(target, certain)]
-        return Answer(hits + declared, self._notes + [f"{name} is outside the project."] * (not declared))
+        outside = [] if declared else [f"{name} is outside the project."]
+        return Answer(hits + declared, self._notes + outside)
 
     def uses(self, name: str, places: list[Place], calls_only: bool) -> Answer:
         last, targets = last_part(name), self._one(name, places)
@@ -108,7 +109,8 @@ class Compiler:
             for call in (each for each in names if each.role == "call"):
                 hits += (declared := self._declaration(call, call.certain))
                 # A macro from a file that may not be shown can expand to any name.
-                outside += [call.name] * (not declared and call.name in self._hit(call, "", False).code)
+                if not declared and call.name in self._hit(call, "", False).code:
+                    outside.append(call.name)
             settled = {(each.line, each.name) for each in names}
             for use in self._index.references(path):
                 if use.called and use.line in body and (use.line, use.name) not in settled:

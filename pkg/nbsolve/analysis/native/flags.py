@@ -59,7 +59,9 @@ class Database:
         language = (
             "cuda" if own.suffix.startswith(".cu") or source.endswith(".cu") else "c" if is_c else "c++"
         )
-        toolkit = [f"-isystem{Path(compiler).parent.parent / 'include'}"] * (Path(compiler).stem == "nvcc")
+        toolkit = (
+            [f"-isystem{Path(compiler).parent.parent / 'include'}"] if Path(compiler).stem == "nvcc" else []
+        )
         return [f"-x{language}", *self._allowed(iter(self._expanded(words, folder)), folder), *toolkit]
 
     def _read(self, file: Path) -> Iterator[tuple[str, tuple[Path, str | list[str]]]]:
@@ -88,9 +90,11 @@ class Database:
             elif found := _WITH_VALUE.fullmatch(word):
                 flag, value = found[1], found[2] or next(words, "")
                 if flag in ("-D", "-U"):
-                    yield from [flag + value] * bool(_MACRO.fullmatch(value))
+                    if _MACRO.fullmatch(value):
+                        yield flag + value
                 elif flag == "-x":
-                    yield from [f"-x{_LANGUAGES.get(value)}"] * (value in _LANGUAGES)
+                    if value in _LANGUAGES:
+                        yield f"-x{_LANGUAGES.get(value)}"
                 elif flag != "-include":
                     yield f"{flag}{folder / value}"
                 elif self._is_open(folder / value):

@@ -113,7 +113,8 @@ class Size:
     @property
     def _spelt(self) -> str:
         parts = [
-            "-" * (n < 0) + "*".join([str(abs(n))] * (abs(n) != 1 or not atoms) + [a.name for a in atoms])
+            ("-" if n < 0 else "")
+            + "*".join(([str(abs(n))] if abs(n) != 1 or not atoms else []) + [a.name for a in atoms])
             for atoms, n in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0]))
         ]
         return "+".join(parts).replace("+-", "-") or "0"

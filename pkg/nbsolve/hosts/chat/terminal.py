@@ -112,7 +112,7 @@ class _Chat:
             return (
                 "Stopping"
                 if job.is_stopped
-                else f"Ctrl+C stops{' · words steer' * job.runs_a_task} · {doing}"
+                else f"Ctrl+C stops{' · words steer' if job.runs_a_task else ''} · {doing}"
             )
         if question := self._reader.state and self._reader.state.question:
             return f"{_HINTS.get(question['kind'], _YES_OR_NO)} · /cancel gives it up"

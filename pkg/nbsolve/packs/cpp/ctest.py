@@ -175,10 +175,10 @@ class CTest(Builds):
                 if not guards.is_test(path)
             ),
             *outcomes.disarmed({test.target for test in passed if test.target}, build),
-            *[f"Of {unseen} of the tests, only the exit status was seen."] * bool(unseen),
-            *[f"{skipped} of the tests did not run."] * bool(skipped),
+            *([f"Of {unseen} of the tests, only the exit status was seen."] if unseen else []),
+            *([f"{skipped} of the tests did not run."] if skipped else []),
         )
-        under = f" under the sanitizers ({', '.join(self.sanitize)})" * bool(self.sanitize)
+        under = f" under the sanitizers ({', '.join(self.sanitize)})" if self.sanitize else ""
         return Verdict("passed", f"{counted(len(passed), 'test')} passed{under}", weaknesses)
 
 
@@ -206,7 +206,7 @@ def _note(test: Test, case: ElementTree.Element, returns: list[tuple[tuple[str, 
 def _failure(failed: dict[str, Test], tests: dict[str, Test], build: Build, trials: Trials) -> Verdict:
     verdicts = [
         outcomes.failure(
-            build, trials, test.output, f"{name} failed{f': {test.reason}' * bool(test.reason)}."
+            build, trials, test.output, f"{name} failed{f': {test.reason}' if test.reason else ''}."
         )
         for name, test in list(failed.items())[:_MAX_SHOWN]
     ]

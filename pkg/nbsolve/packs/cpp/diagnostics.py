@@ -50,7 +50,7 @@ class Diagnostic:
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line, self.column) if part) or "link"
-        head = f"{place}: {self.severity}: {self.message[:_MAX_LINE]}{f' [{self.code}]' * bool(self.code)}"
+        head = f"{place}: {self.severity}: {self.message[:_MAX_LINE]}{f' [{self.code}]' if self.code else ''}"
         nearest = sorted(self.notes, key=lambda note: note.startswith("/"))[:_MAX_NOTES]
         rest = [f"    {line[:_MAX_LINE]}" for line in (self.source, *nearest) if line]
         return "\n".join([f"{head} (id {self.id})", *rest])

@@ -43,4 +43,4 @@ def _shown(line: str | None, beside: str | None) -> str:
         return "no more output"
     shared = next((at for at, (a, b) in enumerate(zip(line, beside or "", strict=False)) if a != b), 0)
     start = max(0, shared - _MAX_SHOWN // 2)
-    return "..." * bool(start) + repr(line[start : start + _MAX_SHOWN])
+    return ("..." if start else "") + repr(line[start : start + _MAX_SHOWN])

@@ -32,7 +32,7 @@ class Program(Project):
 
     @property
     def wanted(self) -> Sequence[str]:
-        return [self.target] * bool(self.target)
+        return [self.target] if self.target else []
 
     def chosen(self, build: Build) -> str:
         return self.target or (next(iter(build.executables)) if len(build.executables) == 1 else "")
@@ -102,7 +102,7 @@ class Equivalent(Program):
 
     @property
     def wanted(self) -> Sequence[str]:
-        return [*super().wanted, *[self.reference] * bool(self.target and self.reference)]
+        return [*super().wanted, *([self.reference] if self.target and self.reference else [])]
 
     def judge(self, build: Build, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         if not edits and (refusal := self._record(build, trials, seconds)):
@@ -112,7 +112,9 @@ class Equivalent(Program):
         if isinstance(ran := self.execute(self.chosen(build), build, trials, edits, seconds), Verdict):
             return ran
         detail = f"It prints the same as {self.reference or 'the unchanged code'}"
-        return self.compared(self._expected, ran, build, detail + ", from a clean build" * self.clean)
+        return self.compared(
+            self._expected, ran, build, detail + (", from a clean build" if self.clean else "")
+        )
 
     def _record(self, build: Build, trials: Trials, seconds: float) -> Verdict | None:
         outputs = []

@@ -16,6 +16,6 @@ def register(api: "packs.Pack") -> None:
         not api.options.get("python")
         and packs.Python.find(api.root).executable.parent == Path(sys.executable).parent
     )
-    api.check(Resume, requires=["torch", "numpy"] * is_ours)
-    api.check(Transition, requires=["torch"] * is_ours + ["numpy"])
+    api.check(Resume, requires=["torch", "numpy"] if is_ours else [])
+    api.check(Transition, requires=["torch", "numpy"] if is_ours else ["numpy"])
     api.check(Lifecycle)

@@ -43,7 +43,7 @@ def fault(events: Sequence[Event], ended: bool = True) -> Fault | None:
         elif event.kind == "crash":
             return Fault("crash", f"{event.actor} raises an error that nothing handles")
     if ended and (kept := [origins[resource] for resource in +held]):
-        named = (f"{each.resource}{f' (from {each.place})' * bool(each.place)}" for each in kept[:5])
+        named = (f"{each.resource}{f' (from {each.place})' if each.place else ''}" for each in kept[:5])
         return Fault("leak", f"{', '.join(named)} {'is' if len(kept) == 1 else 'are'} never released")
     return None
 

@@ -90,7 +90,7 @@ class Lifecycle(Check):
         ]
         if bounds := [f"{name}={str(order[name]).lower()}" for name in report["bounds"]]:
             weaknesses.insert(0, f"There are orders beyond {', '.join(bounds)}, which were not tried.")
-        detail = f"No {'leak, double release or ' * bool(order['acquire'])}deadlock in {runs}"
+        detail = f"No {'leak, double release or ' if order['acquire'] else ''}deadlock in {runs}"
         if unexplored is None:
             detail += ", which are all that the bounds allow"
         else:
@@ -121,7 +121,7 @@ def _line(number: int, event: Event) -> str:
         return f"Then {event.actor} {event.text}."
     if event.kind == "crash":
         return f"{number}. {event.actor} raises:\n{event.text}"
-    return f"{number}. {event.actor} {event.text}" + f" ({event.place})" * bool(event.place)
+    return f"{number}. {event.actor} {event.text}" + (f" ({event.place})" if event.place else "")
 
 
 def _function(setting: str, text: str, task: Task) -> Json:

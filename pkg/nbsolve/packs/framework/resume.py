@@ -192,7 +192,7 @@ def _untrained(straight: Leg) -> Verdict | None:
 def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: bool) -> str:
     """What is wrong with the newest of these processes."""
     leg, stopped = legs[-1], legs[-2].end
-    opening = f"Resumed after step {stopped}{', for the second time or later' * (len(legs) > 2)}"
+    opening = f"Resumed after step {stopped}{', for the second time or later' if len(legs) > 2 else ''}"
     if leg.steps and not leg.start:
         return f"{opening}, it starts from the initial weights. First state that differs: weights."
     if parted:
@@ -201,7 +201,7 @@ def _fault(straight: Leg, legs: Sequence[Leg], parted: Divergence | None, last: 
     too_many = straight.report["finished"] and leg.end > straight.end
     if too_few or too_many:
         ending = f"ends after step {leg.end}" if too_few else "goes on"
-        whole = f"{straight.end}{' or more' * (not straight.report['finished'])}"
+        whole = f"{straight.end}{'' if straight.report['finished'] else ' or more'}"
         return f"{opening}, it {ending}, though the whole run has {whole} steps. First state that differs: step count."
     if not leg.saves and (due := [step for step in straight.saves if leg.start < step < leg.end]):
         never = f"it never saves, though the whole run does after step {due[0]}"

@@ -99,7 +99,7 @@ def job(trials: Trials, name: str, edits: Edits, seconds: float, **order: object
     if error := legs[-1].get("error"):
         # One that exits by itself, as argparse does, has printed why.
         said = "\n".join(trial.output.splitlines()[-3:]) if re.search("SystemExit|abruptly", error) else ""
-        text = trimmed(trials.tidy(f"{'The resumed run failed.' * (len(legs) > 1)}\n{error}\n{said}"))
+        text = trimmed(trials.tidy(f"{'The resumed run failed.' if len(legs) > 1 else ''}\n{error}\n{said}"))
         refusal = denial(trials, text) if len(legs) == 1 else None
         raise Unfinished(refusal or Verdict("failed", text))
     return trial.report

@@ -97,8 +97,10 @@ class Transition(Check):
         if wrong:
             first = wrong[0]
             alike = [gap for gap in wrong if (gap.step, gap.kind) == (first.step, first.kind)]
-            mode = ", in eval mode," * (
-                1 < first.step == steps and "buffers" in wanted["steps"][0] and bool(wanted["names"])
+            mode = (
+                ", in eval mode,"
+                if 1 < first.step == steps and "buffers" in wanted["steps"][0] and wanted["names"]
+                else ""
             )
             earlier = [
                 kind for kind in KINDS[: KINDS.index(first.kind)] if any(gap.kind == kind for gap in measured)
@@ -117,9 +119,11 @@ class Transition(Check):
             for kind in wanted["steps"][0].values()
             for each in kind.values()
         )
-        weaknesses = [
-            f"Of a large tensor, only {wanted['sample']} values and the norm were compared."
-        ] * sampled
+        weaknesses = (
+            [f"Of a large tensor, only {wanted['sample']} values and the norm were compared."]
+            if sampled
+            else []
+        )
         if any(shares := undefined(wanted)):
             weaknesses.append(f"Up to {max(shares):.0%} of a step's values are NaN, in both.")
         detail = f"{len(measured)} tensors in {steps} steps agree with the reference's"

@@ -32,7 +32,8 @@ def tools_for(servers: Mapping[str, Server]) -> list[Callable[..., str]]:
         peer = reached(desk, server)
         shown = peer.hide(call := f"{tool} {json.dumps(arguments, indent=2, ensure_ascii=False)}")
         question = f"Call this tool of the MCP server {server}? It runs outside the sandbox."
-        question += " It would be sent the secret that is marked." * (shown != call)
+        if shown != call:
+            question += " It would be sent the secret that is marked."
         if refused := objection_to_call(desk.session, desk.place, question, shown):
             raise ToolError(refused)
         return desk.once(f"{server} {shown}", partial(peer.call, tool, arguments))
@@ -103,7 +104,7 @@ def _described(tools: list["Tool"], only: str) -> str:
 
 def _text(result: "CallToolResult") -> str:
     text = "\n".join(map(_block, result.content)) or json.dumps(result.structured_content)
-    return "Error: " * result.is_error + text
+    return ("Error: " if result.is_error else "") + text
 
 
 def _block(block: "ContentBlock") -> str:

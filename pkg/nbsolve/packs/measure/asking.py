@@ -40,7 +40,7 @@ def cell_opening(
         "variables": variables_of(cell, source, examples=small),
         "code": f"Cell:\n{fenced(source)}",
         "profile": profile,
-        "goal": f"It must still set: {', '.join(kept)}\n\n" * bool(kept) + f"Goal: {goal}",
+        "goal": (f"It must still set: {', '.join(kept)}\n\n" if kept else "") + f"Goal: {goal}",
     }
     example = (Message("user", _EXAMPLE[0]), Message("assistant", _EXAMPLE[1])) if small else ()
     asked = "\n\n".join(text for name, text in sections.items() if text and name != "instructions")
@@ -59,7 +59,7 @@ def new_cell(source: str, reply: str) -> str:
             return merge(source, code).rstrip()
         bound, lines = {name for statement in new for name in statement.binds}, lines_of(source + "\n")
         lacking = [
-            "".join(lines[s.first_line - 1 : s.last_line]) + "\n" * (not s.is_import)
+            "".join(lines[s.first_line - 1 : s.last_line]) + ("" if s.is_import else "\n")
             for s in statements(source)
             if (s.is_import or isinstance(s.node, Definition)) and not s.binds <= bound
         ]

@@ -174,7 +174,7 @@ class SameCell(Check):
 
     def remark(self, edits: Edits) -> str:
         gone = self._temporaries - {name for s in statements(edits[CELL]) for name in s.binds}
-        return f"It no longer sets `{'`, `'.join(sorted(gone))}`, which only a loop used." * bool(gone)
+        return f"It no longer sets `{'`, `'.join(sorted(gone))}`, which only a loop used." if gone else ""
 
 
 def _temporaries(whole: Sequence[Statement]) -> set[str]:

@@ -102,7 +102,8 @@ class Differential(Check):
         for batch in (self._fixed, fresh):
             if found := self._mismatches(trials, edits, batch, seconds):
                 text, complaint = self._smallest(trials, edits, found, seconds)
-                self._fixed += [text] * (text not in self._fixed)
+                if text not in self._fixed:
+                    self._fixed.append(text)
                 call = f"{self.function}({text[:_MAX_SHOWN]}) {complaint}"
                 if self.preserves and not edits:
                     return Verdict("could not run", f"It does not repeat its own results: {call}")
@@ -129,18 +130,19 @@ class Differential(Check):
         return [] if "." in self.function else plain[:: len(plain) // _SIFTED + 1]
 
     def _call(self, text: str) -> Call:
-        return Call(self.path, "", self.function, f"({text}{',' * bool(text)})", None)
+        return Call(self.path, "", self.function, f"({text}{',' if text else ''})", None)
 
     def _first_inputs(self, trials: Trials, edits: Edits, seconds: float) -> list[str]:
         """The user's examples say what the domain is. Without them, the tests' calls and the type hints do."""
-        origins = ["your examples"] * bool(self._examples)
+        origins = ["your examples"] if self._examples else []
         node = _definition(trials, self.path, self.function, edits)
         if not node and self.preserves:
             raise ToolError(f"{self.path} defines no function {self.function}.")
         hints = inputs.hints_of(node) if node else None
         if not self._examples:
             self._examples = self._calls_of_tests(trials, seconds)
-            origins += ["the tests' calls"] * bool(self._examples)
+            if self._examples:
+                origins.append("the tests' calls")
             if hints is not None and inputs.are_known(hints):
                 self._hints = hints
                 origins.append("its type hints")
@@ -157,7 +159,10 @@ class Differential(Check):
         if calls is None:
             commands = [each for each in trials.task.checks if not each.lstrip().startswith("diff:")]
             has_tests = any(re.search(r"(^|/)test_[^/]*\.py$", name) for name in trials.workspace.sources({}))
-            checks = (command_check(each, trials.task.root) for each in commands or ["pytest"] * has_tests)
+            checks = (
+                command_check(each, trials.task.root)
+                for each in commands or (["pytest"] if has_tests else [])
+            )
             calls = [
                 call for check in checks if check.program for call in check.run(trials, {}, seconds).calls
             ]
@@ -265,7 +270,8 @@ class SameFunctions(Check):
                 if verdict.outcome == "failed":
                     return verdict
         weaknesses = [weakness for verdict in verdicts.values() for weakness in verdict.weaknesses]
-        weaknesses += ["No function could be compared with its old self on further inputs."] * (not verdicts)
+        if not verdicts:
+            weaknesses.append("No function could be compared with its old self on further inputs.")
         detail = "; ".join(f"`{name}`: {verdict.detail}" for name, verdict in verdicts.items())
         return Verdict("passed", detail or "None was compared", tuple(weaknesses))
 
@@ -309,5 +315,5 @@ def _listed(examples: str) -> list[str]:
 
 def _told(outcome: Json) -> str:
     if "raised" in outcome:
-        return f"raises {outcome['raised']}" + f" ({outcome['shown']})" * bool(outcome["shown"])
+        return f"raises {outcome['raised']}" + (f" ({outcome['shown']})" if outcome["shown"] else "")
     return f"gives {outcome['shown']}"

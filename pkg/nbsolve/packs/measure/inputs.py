@@ -132,7 +132,7 @@ def _of_type(name: str, inside: list[ast.expr], random: Random, size: int, whole
     if name in _LISTS:
         return f"[{several(first)}]"
     if name in _SETS:
-        return f"{'frozen' * name.lower().startswith('frozen')}set([{several(first)}])"
+        return f"{'frozen' if name.lower().startswith('frozen') else ''}set([{several(first)}])"
     if name in _DICTS:
         return "{" + ", ".join(f"{one(first)}: {one(second)}" for _ in range(random.randint(0, size))) + "}"
     match name:
@@ -150,7 +150,7 @@ def _of_type(name: str, inside: list[ast.expr], random: Random, size: int, whole
         case "tuple" | "Tuple":
             is_fixed = inside and ast.unparse(inside[-1]) != "..."
             items = ", ".join(map(one, inside)) if is_fixed else several(first)
-            return f"({items}{',' * bool(items)})"
+            return f"({items}{',' if items else ''})"
         case "Optional":
             return "None" if random.random() < 0.2 else _sample(first, random, size)
         case "Union":

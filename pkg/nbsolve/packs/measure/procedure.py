@@ -255,7 +255,11 @@ class FileOptimisation(Optimisation):
 
     def visible_checks(self, given: Sequence[Check]) -> Sequence[Check]:
         self._given = given[:-1] if self._measured else given
-        return [*(self._given or [Imports()]), *[self._same] * wants_speed(self.task.goal), self._better]
+        return [
+            *(self._given or [Imports()]),
+            *([self._same] if wants_speed(self.task.goal) else []),
+            self._better,
+        ]
 
     def carry(self, run: Run) -> Ending:
         baseline = run.begin()

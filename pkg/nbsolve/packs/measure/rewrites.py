@@ -52,7 +52,7 @@ def _imports(code: Code, edits: Sequence[Edit]) -> list[Edit]:
     body = [node for node in code.tree.body[is_head:] if getattr(node, "module", "") != "__future__"]
     start = code.starts[first_line(body[0]) - 1]
     gap = code.newline * (body[0] not in imports)
-    return [Edit(start, start, "".join(wanted) + gap)] * bool(wanted)
+    return [Edit(start, start, "".join(wanted) + gap)] if wanted else []
 
 
 def _applied(code: Code, call: ast.Call) -> tuple[ast.expr, Function, bool] | None:

@@ -49,7 +49,7 @@ def model_source(ran: Ran, cell: Cell, notebook: str) -> Source:
             samplers = [resampled(run, meter, _opening(run, each), partial(read, {})) for each in subjects]
             batches = map(next, islice(cycle(samplers), _TURNS))
         else:
-            first = _with_earlier(_opening(run, cell, _GUIDANCE * bool(shown)), ran.graph.cells, shown)
+            first = _with_earlier(_opening(run, cell, _GUIDANCE if shown else ""), ran.graph.cells, shown)
             batches = conversed(run, Conversation(run, meter, first, (), {}), read, range(_TURNS))
         return (list(map(noted, batch)) for batch in batches)
 

@@ -19,7 +19,7 @@ class NotebookRuns(Check):
         self._notebook, self._tests = notebook, _tests_of(cells)
         self._accepted = self._tests  # with what quick fixes have made of them
         self.behavioural = bool(self._tests)
-        self.name = f"{notebook} runs from the top" + ", and its asserts hold" * self.behavioural
+        self.name = f"{notebook} runs from the top" + (", and its asserts hold" if self.behavioural else "")
         self.activity: Activity = lambda doing, share: None
         self.walks: dict[str, Walk] = {}  # the clean ones, by snapshot: none is made twice
 

@@ -117,7 +117,7 @@ class NotebookRepair(Repair):
             return offer(run, choice)
         ending = self._offer(run, attempt)
         if wanted and attempt.passed and ending.status != "failed":
-            needed = f"The rest of the goal needs a {'larger ' * bool(run.model)}model (--model)."
+            needed = f"The rest of the goal needs a {'larger ' if run.model else ''}model (--model)."
             if mender.stop or self._can_ask(run, mender):
                 needed = f"{mender.stop or ''} The rest of the goal was not met.".lstrip()
             ending = replace(ending, status="failed", reason=f"The notebook runs. {needed}")
@@ -133,7 +133,7 @@ class NotebookRepair(Repair):
         walk = self._walk_of(run, attempt)
         if expensive := walk.of_kind("expensive"):
             seconds = sum(seconds_of(walk.graph.cells[problem.position]) for problem in expensive)
-            took = f", which took {seconds:,.0f} s last time" * bool(seconds)
+            took = f", which took {seconds:,.0f} s last time" if seconds else ""
             return self._asking_for_time(
                 run, ending, f"The check needs {walk.named('expensive')}{took}.", seconds
             )

@@ -96,7 +96,9 @@ class Walk:
 
     def verdict(self, asserts: bool) -> Verdict:
         broken, stopped = self.of_kind("broken"), self.of_kind("broken", "outside", "expensive")
-        left = f"Meant to fail, and left alone: {self.named('deliberate')}" * bool(self.of_kind("deliberate"))
+        left = (
+            f"Meant to fail, and left alone: {self.named('deliberate')}" if self.of_kind("deliberate") else ""
+        )
         if stopped:
             first = (broken or stopped)[0].verdict
             needs = next(filter(None, (problem.verdict.needs for problem in stopped)), None)

@@ -142,11 +142,13 @@ def _target(job: Json, program: Program, example: Example) -> tuple[str, list[st
             return "cuda", []
         return "interpreter", [f"{lack}, which is more than is free."]
     if not undecided:
-        return "interpreter", ["The sandbox cannot reach your GPU."] * ("cuda" in job["devices"])
+        return "interpreter", ["The sandbox cannot reach your GPU."] if "cuda" in job["devices"] else []
     need, lack = needed("cpu")
     if need.host <= min(job["memory"], _UNASKED_BYTES):
         return "cpu", []
-    return "interpreter", [f"{lack}, so C was not tried{' (--backend c)' * (need.host <= job['memory'])}."]
+    return "interpreter", [
+        f"{lack}, so C was not tried{' (--backend c)' if need.host <= job['memory'] else ''}."
+    ]
 
 
 def _device(target: str) -> str:

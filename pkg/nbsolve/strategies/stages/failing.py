@@ -41,7 +41,7 @@ class _Target:
     @property
     def name(self) -> str:
         first, *more = self.tests or [self.check.name]
-        return (first.partition("::")[2] or first) + f" and {len(more)} more" * bool(more)
+        return (first.partition("::")[2] or first) + (f" and {len(more)} more" if more else "")
 
 
 def have_no_common_cause(survey: Attempt) -> bool:

@@ -114,7 +114,7 @@ class StagedRepair(Repair):
         # The stages know nothing of a revision, and the checks may not either.
         if progress.accepted().last.outcome == "failed" or (version > 1 and run.model):
             stage = Stage(
-                "verify" + f" {version}" * (version > 1),
+                "verify" + (f" {version}" if version > 1 else ""),
                 "Make the whole meet the task's goal and pass its checks.",
             )
             if not progress.carry("checks", stage, checks_of(run)) and version > 1:

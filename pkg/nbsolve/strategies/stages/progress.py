@@ -152,7 +152,8 @@ class Progress:
         records = [step.record for step in self.steps]
         needed = [each for each in records if each["name"] in stage.after] or records[-_MAX_RECALLED:]
         told = [self.run.task.goal, f"Do only this stage of it now, {stage.name!r}: {stage.goal}"]
-        told += [f"Its interface: {stage.interface}"] * bool(stage.interface)
+        if stage.interface:
+            told.append(f"Its interface: {stage.interface}")
         for each in needed:
             told.append(f"Stage {each['name']!r} is done. {each['interface']}".strip())
             told += [f"Its report, which nothing has checked: {each['report']}"] if each["report"] else []

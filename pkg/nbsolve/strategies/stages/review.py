@@ -38,7 +38,9 @@ def reviewed(progress: Progress, choice: Choice) -> Choice:
 def _objection(progress: Progress, name: str) -> str:
     run, state = progress.run, progress.run.session.state
     diff, room = run.workspace.diff(progress.edits), int(state.context["window"] * _DIFF_SHARE)
-    shown = fenced(diff[:room], "") + "\nThat is only its start: read the files." * (len(diff) > room)
+    shown = fenced(diff[:room], "")
+    if len(diff) > room:
+        shown += "\nThat is only its start: read the files."
     question = (
         f"Does this change meet these requirements?\n{run.task.goal or 'Pass the checks for the right reason.'}"
         f"\n\nIt changes {', '.join(sorted(progress.edits))}:\n{shown}"

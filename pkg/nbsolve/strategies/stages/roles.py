@@ -100,7 +100,7 @@ def _play(run: Run, role: str, name: str, task: Task, edits: Edits, failure: str
         except (NbsolveError, KeyboardInterrupt) as stop:
             own.log("finished", status=_status_after(stop), reason=hide(str(stop)))
             raise
-        changes = f"\n{fenced(child.workspace.diff(edits), '')}" * bool(edits)
+        changes = f"\n{fenced(child.workspace.diff(edits), '')}" if edits else ""
         own.log("finished", status="answered", reason=_OPINION, answer=hide(reply + changes))
         return reply, edits
 

@@ -228,7 +228,7 @@ def library_of(value: object) -> str:
 def _table(value: Any) -> list[tuple[str, object]]:
     if hasattr(value, "columns") and value.ndim == 2:
         names = list(map(_key, value.columns))
-        labels = [f"[{name}]" + f"#{i}" * (name in names[:i]) for i, name in enumerate(names)]
+        labels = [f"[{name}]" + (f"#{i}" if name in names[:i] else "") for i, name in enumerate(names)]
         columns = [(label, value.iloc[:, index].array) for index, label in enumerate(labels)]
         heads = str(list(value.columns.names))
         return [(".shape", str(value.shape)), (".index", value.index), (".columns.names", heads), *columns]

@@ -112,7 +112,7 @@ class _Tracer:
             ending = raised[0] if raised and value is None else f"returned {self._told('result', value)}"
             self.calls.append(
                 f"{path}: {code.co_name}({'; '.join(given.values())})\n  at line {frame.f_lineno}, {ending}"
-                + f"\n  with {changed}" * bool(changed)
+                + (f"\n  with {changed}" if changed else "")
             )
             return on_event
 
@@ -124,6 +124,6 @@ class _Tracer:
             return f"{name} = <hidden>"
         with suppress(Exception):  # describing an object runs the user's code
             if text := None if self._has_data else literal(value):
-                return f"{name} = {text[:_MAX_VALUE]}{'...' * (len(text) > _MAX_VALUE)}"
+                return f"{name} = {text[:_MAX_VALUE]}{'...' if len(text) > _MAX_VALUE else ''}"
             return schema(name, value, False, "")[: 3 * _MAX_VALUE]
         return f"{name}: {type(value).__name__}"

@@ -102,7 +102,8 @@ class Perturbation:
         if self.nudge:
             flat = (flat * self._random.uniform(0.6, 0.9) if is_float else flat + 1).astype(values.dtype)
         odd = [number for number in self.numbers if is_float or _fits(number, values.dtype)]
-        odd += [float("nan")] * (self.missing and is_float)
+        if self.missing and is_float:
+            odd.append(float("nan"))
         for turn in range(min(int(flat.size * _SHARE) + 1, 20 * len(odd))):
             flat[self._random.randrange(flat.size)] = odd[turn % len(odd)]
         self._varied |= self.nudge or bool(odd)
@@ -113,7 +114,7 @@ class Perturbation:
         if self.nudge:
             self._varied = True
             return value * self._random.uniform(0.6, 0.9) if is_float else value + 1
-        odd = [*self.numbers, *[float("nan")] * (self.missing and is_float)]
+        odd = [*self.numbers, *([float("nan")] if self.missing and is_float else [])]
         if not (is_item and odd and self._random.random() < _SHARE):
             return value
         self._varied = True

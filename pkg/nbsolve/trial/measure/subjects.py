@@ -162,7 +162,8 @@ def _noting_writes(tree: str) -> Iterator[set[str]]:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(arguments[0], int):
             path = os.path.abspath(os.fsdecode(arguments[0]))
-            written.update([path] * path.startswith(tree + os.sep))
+            if path.startswith(tree + os.sep):
+                written.add(path)
 
     sys.addaudithook(note)
     yield written

@@ -86,8 +86,8 @@ class Numerical(Check):
         """On `double` alone."""
 
         def callee(symbol: Symbol) -> str:
-            return symbol.name + "<double>" * symbol.is_template(
-                symbol.text or _text(trials, edits, symbol.path)
+            return symbol.name + (
+                "<double>" if (symbol.is_template(symbol.text or _text(trials, edits, symbol.path))) else ""
             )
 
         unit = Unit(["values(nbsolve_plain)", "around(nbsolve_plain)"], [function])
@@ -181,7 +181,8 @@ class Numerical(Check):
                 found.weaknesses.append(f"The tape keeps one side of the branch at {', '.join(places)}.")
             if faults := [each for each in exits if each not in allowed]:
                 found.untapeable = taping.of_exits(faults, partial(_line, trials, edits))
-                found.untapeable += " With tapes=none, only your Jacobian is checked." * bool(self._jacobian)
+                if self._jacobian:
+                    found.untapeable += " With tapes=none, only your Jacobian is checked."
             replay("CppAD")
         if unit.uses("generate") and not found.untapeable:
             driver.ask("generate", points[0])

@@ -34,7 +34,7 @@ def unreached(build: Build, line: Line) -> list[str]:
         for path, number in sorted(missed)
         if is_users(path) and not _NO_NUMBERS.search(line(path, number))
     ]
-    listed = ", ".join(places[:_MAX_SHOWN]) + ", ..." * (len(places) > _MAX_SHOWN)
+    listed = ", ".join(places[:_MAX_SHOWN]) + (", ..." if len(places) > _MAX_SHOWN else "")
     return (
         [f"No input takes the branch at {listed}, so nothing checks your Jacobian there."] if places else []
     )

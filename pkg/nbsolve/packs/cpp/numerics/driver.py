@@ -90,4 +90,4 @@ class Driver:
 
 def spelt(numbers: ArrayLike, most: int = 24) -> str:
     flat = np.ravel(numbers)
-    return f"[{', '.join(f'{each:.6g}' for each in flat[:most])}{', ...' * (len(flat) > most)}]"
+    return f"[{', '.join(f'{each:.6g}' for each in flat[:most])}{', ...' if len(flat) > most else ''}]"

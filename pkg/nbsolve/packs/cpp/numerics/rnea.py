@@ -36,7 +36,7 @@ class Rnea(Numerical):
             raise UsageError(f"model= takes a URDF file of up to {_MAX_BYTES // 10**6} MB, not {self.model}.")
         if self.jacobian and not self.function:
             raise UsageError("jacobian= needs the function= whose derivatives it gives.")
-        self.trusted = [self.model] * self._file.resolve().is_relative_to(self.task.root)
+        self.trusted = [self.model] if self._file.resolve().is_relative_to(self.task.root) else []
 
     def _judge(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         urdf = read_text(self._file, "replace")
@@ -74,7 +74,7 @@ def _term(excess: Array) -> str:
 def _names(joints: Sequence[Json]) -> Names:
     def of(letter: str, size: str = "nv") -> list[str]:
         return [
-            f"{letter}[{joint['name']}{f'.{index}' * (joint[size] > 1)}]"
+            f"{letter}[{joint['name']}{f'.{index}' if joint[size] > 1 else ''}]"
             for joint in joints
             for index in range(joint[size])
         ]

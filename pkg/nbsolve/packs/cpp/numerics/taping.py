@@ -119,7 +119,7 @@ def of_errors(errors: Sequence[Diagnostic], line: Line) -> str:
         place = _innermost([f"{error.path}:{error.line}", *required])
         message = _ALIAS.sub(r"'\1'", error.message)
         cause = _cause(message, line(*place))
-        found.setdefault(place, f"{cause}{'. ' * bool(cause)}The compiler: {message[:200]}")
+        found.setdefault(place, f"{cause}{'. ' if cause else ''}The compiler: {message[:200]}")
     if len(found) > 1:  # an error with no line of the user's only repeats another
         found.pop(("", 0), None)
     return _listed([(*place, cause) for place, cause in sorted(found.items())], line)

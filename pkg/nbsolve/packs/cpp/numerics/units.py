@@ -140,10 +140,10 @@ class Libraries:
         # GCC silently ignores a precompiled header whose -O or -g is not the unit's.
         flags = [*_FLAGS, _level(is_timed), *_PLACES]
         header = self._part(trials, [], flags, _HEADER) / _HEADER
-        extras = [["mpc.cpp"]] * is_timed + [["rnea.cpp"]] * unit.uses("joint")
+        extras = ([["mpc.cpp"]] if is_timed else []) + ([["rnea.cpp"]] if unit.uses("joint") else [])
         parts = [self._part(trials, names, [*_FLAGS, _level(is_timed)]) for names in extras]
         parts.append(self._part(trials, ["driver.cpp", "tapes.cpp"], [*_FLAGS, _level(is_timed=False)]))
-        libraries = ["cppad_lib", "dl", *["crocoddyl"] * is_timed, *link]
+        libraries = ["cppad_lib", "dl", *(["crocoddyl"] if is_timed else []), *link]
         outside = {each.path: each.text for each in unit.symbols if each.text}
         # The unit has its own files already, and the workspace's must not define an outside file's names.
         others = [each for each in sources if not (outside or each in unit.paths)]

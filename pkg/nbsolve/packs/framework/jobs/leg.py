@@ -220,11 +220,11 @@ class _Leg(Watcher):
     def _note_contents(self, save: Data, saved: object) -> None:
         save["RNG"] = states.generators()
         listed = dict(enumerate(saved)) if isinstance(saved, (list, tuple)) else {}
-        which = f" in file {len(save['written'])} of the step" * (len(save["written"]) > 1)
+        which = f" in file {len(save['written'])} of the step" if len(save["written"]) > 1 else ""
         for key, part in (saved if isinstance(saved, dict) else listed).items():
             if arrays := [each for _, each in tensors(part) if each.is_floating_point() and each.ndim]:
                 # Sorted, since loading may leave a dict in another order.
-                save["checkpoint"][f"the saved {'item ' * bool(listed)}{key!r}{which}"] = states.digest(
+                save["checkpoint"][f"the saved {'item ' if listed else ''}{key!r}{which}"] = states.digest(
                     sorted(states.digest([each]) for each in arrays)
                 )
         self._begin_step()  # what came before the save, a resumed run does not repeat

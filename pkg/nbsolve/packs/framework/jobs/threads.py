@@ -298,9 +298,9 @@ class Lock:
 
     def _awaited(self, at: str) -> str:
         if self._name and self._holder:
-            ended = " has ended and" * self._holder.done
+            ended = " has ended and" if self._holder.done else ""
             return f"waits at {at} for {self._name}, which {self._holder.name}{ended} holds"
-        return f"waits{f' at {at}' * bool(at)} for a signal that no thread can send"
+        return f"waits{f' at {at}' if at else ''} for a signal that no thread can send"
 
     __enter__ = acquire
 

@@ -25,7 +25,7 @@ def write_band(kernel: Kernel, layout: Layout, values: Values) -> None:
 
     @contextmanager
     def rows(unrolled: bool) -> Iterator[None]:
-        with code.block(f"{'UNROLL ' * unrolled}for (i64 t = 0; t < {band.rows}; t++)"):
+        with code.block(f"{'UNROLL ' if unrolled else ''}for (i64 t = 0; t < {band.rows}; t++)"):
             code.bind(band.axis, code.declare("i64", "top + t", "i"))
             yield
 

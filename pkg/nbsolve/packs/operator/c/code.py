@@ -53,7 +53,9 @@ class Code:
     @contextmanager
     def loop(self, axis: Axis, stem: str, unrolled: bool = False) -> Iterator[None]:
         name = self.fresh(stem)
-        with self.block(f"{'UNROLL ' * unrolled}for (i64 {name} = 0; {name} < {axis.size}; {name}++)"):
+        with self.block(
+            f"{'UNROLL ' if unrolled else ''}for (i64 {name} = 0; {name} < {axis.size}; {name}++)"
+        ):
             self.bind(axis, name)
             yield
 

@@ -33,7 +33,7 @@ class KernelWriter:
     def function(self, name: str, buffers: Sequence[Buffer]) -> str:
         written = {store.buffer for store in self.kernel.stores}
         for buffer in self.kernel.buffers:
-            kind = f"{'const ' * (buffer not in written)}{STORAGE[buffer.dtype].element}"
+            kind = f"{'const ' if buffer not in written else ''}{STORAGE[buffer.dtype].element}"
             self.code.line(f"{kind} *{pointer(buffer)} = ((void **)buffers)[{buffers.index(buffer)}];")
         with self.rows():
             self.body()
@@ -49,7 +49,11 @@ class KernelWriter:
             for axis, step in zip(
                 layout.tasks, dense_strides([axis.size for axis in layout.tasks]), strict=True
             ):
-                text = "task" + f" / {step}" * (step > 1) + f" % {axis.size}" * (axis is not layout.tasks[0])
+                text = (
+                    "task"
+                    + (f" / {step}" if step > 1 else "")
+                    + (f" % {axis.size}" if axis is not layout.tasks[0] else "")
+                )
                 code.bind(axis, code.declare("i64", text, "i"))
             for axis in layout.loops:
                 loops.enter_context(code.loop(axis, "i"))

@@ -75,7 +75,7 @@ def halvings(size: int, sizes: dict[int, int]) -> list[dict[int, int]]:
     """For sizes that must stay in proportion, as channels and channels in a group must: with one other, then all."""
     halves = {old: new // 2 for old, new in sizes.items() if new % 2 == 0 and new > 4}
     related = [old for old in halves if old != size and max(old, size) % min(old, size) == 0]
-    groups = [[size, other] for other in related] + [[size, *related]] * (len(related) > 1)
+    groups = [[size, other] for other in related] + ([[size, *related]] if len(related) > 1 else [])
     return [{old: halves[old] for old in group} for group in groups] if size in halves else []
 
 

@@ -185,7 +185,7 @@ class Guards:
                     if name not in vars(heir) and not is_library(heir.__module__):
                         self.conditions.append(f'"{name}" not in {path}.__mro__[{nearer}].__dict__')
                 if not is_library(function.__globals__.get("__name__")):
-                    where = f'{path}.__mro__[{depth}].__dict__["{name}"]' + f".{part}" * bool(part)
+                    where = f'{path}.__mro__[{depth}].__dict__["{name}"]' + (f".{part}" if part else "")
                     self.visit(where, member, names)
         return frozenset(reached)
 

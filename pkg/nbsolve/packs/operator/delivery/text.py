@@ -135,7 +135,7 @@ def _as_traced(guards: Guards, tensors: Sequence[str], device: str) -> list[str]
     return [
         *(f"not torch.{mode}()" for mode in modes),
         *(f"not {name}.requires_grad" for name in tensors if "requires_grad" in named),
-        *[distinct] * guards.compares_identity,
+        *([distinct] if guards.compares_identity else []),
     ]
 
 

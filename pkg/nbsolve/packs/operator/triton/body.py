@@ -123,7 +123,9 @@ class Body:
                 at = self.index(index)
                 if index.low < 0 and index.high >= size and at.binds < ATOM:
                     at = self.let("at", at.text)
-                tests = [f"{at.text} >= 0"] * (index.low < 0) + [f"{at.text} < {size}"] * (index.high >= size)
+                tests = [f"{at.text} >= 0"] if index.low < 0 else []
+                if index.high >= size:
+                    tests.append(f"{at.text} < {size}")
                 if not (tests and any(axis in self.lanes for axis in index.free)):  # it may be a Python int
                     return Code(
                         f"tl.cast({conjunction([Code(test, COMPARISON) for test in tests]).text}, tl.int1)"
@@ -182,7 +184,7 @@ class Body:
         sizes = [block for _, block in self.tile]
         if node and sizes and sizes[-1] == "COLUMNS" and not node.free & set(self.tile[-1][0].axes):
             sizes = [*sizes[:-1], "1"] if len(sizes) > 1 else []
-        return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
+        return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
 
     def window(self, node: Reduce) -> Code:
         self.hoist([node.body], node.axes)
@@ -223,7 +225,7 @@ class Body:
         for code, each, size in parts:
             if wide and (not text or abs(each) * size >= INT32):
                 code = Code(f"tl.cast({code.text}, tl.int64)")
-            sign = (" - " if each < 0 else " + ") if text else f"{index.constant} - " * (each < 0)
+            sign = (" - " if each < 0 else " + ") if text else (f"{index.constant} - " if each < 0 else "")
             text += sign + (code.text if abs(each) == 1 else f"{code.at(PRODUCT)} * {abs(each)}")
         if not parts:
             return Code(str(index.constant))
@@ -252,7 +254,7 @@ class Body:
 
 
 def digit(flat: str, step: int, size: int, first: bool) -> str:
-    return flat + f" // {step}" * (step > 1) + f" % {size}" * (not first)
+    return flat + (f" // {step}" if step > 1 else "") + ("" if first else f" % {size}")
 
 
 def conjunction(tests: Sequence[Code]) -> Code:

@@ -71,8 +71,11 @@ def module(program: Program, plan: Plan, schedule: Schedule, name: str) -> Sourc
     code = "\n\n\n".join(
         [*(text.strip() for helper, text in HELPERS.items() if re.search(rf"\b{helper}\b", code)), code]
     )
-    imports = ["import torch", *["import triton", "import triton.language as tl"] * bool(definitions)]
-    imports += ["from triton.language.extra import libdevice"] * ("libdevice." in code)
+    imports = ["import torch"]
+    if definitions:
+        imports += ["import triton", "import triton.language as tl"]
+    if "libdevice." in code:
+        imports.append("from triton.language.extra import libdevice")
     return Source("\n".join(imports) + f"\n\n\n{code}\n", len(definitions), plan.vendor_calls)
 
 
@@ -96,7 +99,7 @@ def launcher(program: Program, name: str, statements: list[str]) -> str:
     arguments = program.arguments
     contract = ["Forward only. The caller must pass tensors on one GPU, laid out just so:", ""]
     contract += [
-        f"    {described(buffer)}{', updated in place' * (number in program.mutated)}"
+        f"    {described(buffer)}{', updated in place' if number in program.mutated else ''}"
         for number, buffer in enumerate(arguments)
     ]
     contract += ["", "Returns:", *(f"    {described(buffer)}" for buffer in program.outputs)]

@@ -204,7 +204,9 @@ def write_dot(kernel: Kernel, dot: DotTiles, schedule: Schedule) -> Written:
             with body.scope():
                 body.spread(dot.k, stem, "K", start, dimension)
                 operands.append(body.let(load.buffer.name, body.load(load, padded=True)).text)
-        precision = f', input_precision="{schedule.precision}"' * (dot.left.buffer.dtype == torch.float32)
+        precision = (
+            f', input_precision="{schedule.precision}"' if dot.left.buffer.dtype == torch.float32 else ""
+        )
         body.say(f"{total.text} = tl.dot({', '.join(operands)}, {total.text}{precision})")
     for store in kernel.stores:
         body.store(store)

@@ -133,7 +133,7 @@ def _proving(kernel: Kernel) -> Json:
 def _racing(kernels: Sequence[Kernel], limit: float, compile: bool) -> Json:
     return {
         "candidates": list(map(vars, kernels)),
-        "rivals": ["eager", "copy", *["compile"] * compile],
+        "rivals": ["eager", "copy", *(["compile"] if compile else [])],
         "cases": ["normal"],
         "patience": limit / 2 if compile else _STEP_SECONDS,
     }

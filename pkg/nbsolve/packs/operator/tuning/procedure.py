@@ -120,15 +120,19 @@ class Tuning(Procedure):
         if not (study["schedules"] or refusal):
             kept = ", ".join(study["vendor_calls"])
             return Ending(
-                "unchanged", f"{_ALREADY_BEST}: there is nothing to fuse{f' with {kept}' * bool(kept)}."
+                "unchanged", f"{_ALREADY_BEST}: there is nothing to fuse{f' with {kept}' if kept else ''}."
             )
         run.checks = [
-            *[Compiles(self._bench)] * (study["backend"] == "triton"),
+            *([Compiles(self._bench)] if study["backend"] == "triton" else []),
             Proof(self._bench, partial(_announce, run)),
-            *[Timing(self._bench)] * self._bench.timed,
+            *([Timing(self._bench)] if self._bench.timed else []),
         ]
         if not (choice := search(run, self.sources, lambda more: self._choose(run, more))):
-            hint = " A capable model could be asked for a kernel (--model)." * ("model" not in self.sources)
+            hint = (
+                " A capable model could be asked for a kernel (--model)."
+                if "model" not in self.sources
+                else ""
+            )
             run.session.log("finding", best=None)
             checks = run.records(run.attempts[-1]) if run.attempts else ()
             return Ending(
@@ -193,7 +197,9 @@ class Tuning(Procedure):
             return Choice(finalists)
         if self.request.compile:
             run.mark("torch.compile", "activated")
-        run.activity("Timing the best kernels again" + ", beside torch.compile" * self.request.compile)
+        run.activity(
+            "Timing the best kernels again" + (", beside torch.compile" if self.request.compile else "")
+        )
         kernels = list(map(self._kernel, finalists))
         try:
             report = self._bench.race(run.trials, kernels, _trial_seconds(run), self.request.compile)
@@ -350,5 +356,5 @@ def _located(run: Run, refusal: Json | None) -> str:
     is_shown = run.task.cell or run.trials.policy.view.shows(file)  # a file's code could name any other
     line = linecache.getline(name, refusal["line"]).strip() if is_shown else ""
     place = "Line" if file.stem.isdecimal() else f"{file.name}, line"
-    where = f"{place} {refusal['line']}{f', `{line}`' * bool(line)}: " if refusal["line"] else ""
+    where = f"{place} {refusal['line']}{f', `{line}`' if line else ''}: " if refusal["line"] else ""
     return f"{where}{refusal['text']}."

@@ -129,7 +129,7 @@ class Request:
 
 
 def missing(backend: str) -> str | None:
-    needed = ("torch", *["triton"] * (backend == "triton"))
+    needed = ["torch", "triton"] if backend == "triton" else ["torch"]
     return next((module for module in needed if not find_spec(module)), None)
 
 

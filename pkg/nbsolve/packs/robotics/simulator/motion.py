@@ -50,7 +50,7 @@ def motion(judged: Judged) -> Json:
     shown = steps.index(first[0]) if first else len(steps) - 1
     drawn, axes = traces(shown), {}
     for number, view in enumerate(views):
-        suffix = str(number + 1) * bool(number)
+        suffix = str(number + 1) if number else ""
         common = {
             "type": "scatter",
             "mode": "lines",

@@ -78,7 +78,8 @@ def _frame(robot: Robot, data: Any, name: str) -> Any:
     model, last = robot.model, robot.model.jnt_bodyid[max(robot.joints)]
     moved = [last]
     for body in range(last + 1, model.nbody):
-        moved += [body] * (model.body_parentid[body] in moved)
+        if model.body_parentid[body] in moved:
+            moved.append(body)
     frames = [*map(data.body, range(model.nbody)), *map(data.site, range(model.nsite))]
     if not name:
         sites = np.flatnonzero(np.isin(model.site_bodyid, moved))

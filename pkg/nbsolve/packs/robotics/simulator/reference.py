@@ -56,7 +56,7 @@ def reference(robot: Robot, settings: Json) -> Reference:
             raise Unusable(
                 f"{robot.names[place]} is to be at {outside[0]:.3g} {robot.unit(place)}, "
                 f"outside its range of {low:.3g} to {high:.3g}."
-                + (" Angles are in radians, or written as 30deg." * bool(abs(outside[0]) > 2 * np.pi))
+                + (" Angles are in radians, or written as 30deg." if abs(outside[0]) > 2 * np.pi else "")
             )
     return made
 
