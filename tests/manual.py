@@ -106,6 +106,7 @@ class Reader(ExitStack):
             assert result.session in earlier or result.status in SUCCESSES, f"{code}\n{result}"
 
     def run_command(self, command, shown):
+        assert command.startswith(("nbsolve ", "cd ", "echo ")), f"Mark this example not-run: {command}"
         if command.startswith("cd "):
             self.folder = (self.folder / command.removeprefix("cd ")).resolve(strict=True)
             return

@@ -69,6 +69,7 @@ def parse_example(example):
             ast.parse(TransformerManager().transform_cell(example.text))
             assert set(re.findall(r"\bnbsolve\.(\w+)\(", example.text)) <= set(nbsolve.__all__)
             for magic in filter(None, map(MAGIC.fullmatch, example.text.splitlines())):
+                assert " # " not in magic[0], "A magic takes no comment: it would be part of the goal."
                 parse_magic(*magic.groups())
         case "toml":
             tomllib.loads(example.text)
@@ -139,10 +140,7 @@ def test_notebooks_and_code_point_at_pages_that_exist():
 def test_the_reference_has_every_command_and_every_option_of_solve():
     spans = " ".join(page(ROOT / "docs/reference/commands.md").spans)
     assert set(COMMANDS) <= set(re.findall(r"\w+", spans))
-    assert set(OPTION.findall(parser_of(["solve"]).format_usage())) - set(OPTION.findall(spans)) == {
-        "--no-cache",
-        "--no-experience",
-    }
+    assert not set(OPTION.findall(parser_of(["solve"]).format_usage())) - set(OPTION.findall(spans))
 
 
 def test_a_stale_page_is_noticed(tmp_path):
