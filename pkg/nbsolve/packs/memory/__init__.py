@@ -1,8 +1,8 @@
 """What a task may draw on from earlier sessions. Each is off unless the user asks for it."""
 
 from nbsolve.packs import Pack, Procedure
-from nbsolve.strategies.cached import CACHE, DAYS, CachedAnswer
-from nbsolve.strategies.experience import experience
+from nbsolve.packs.memory.cached import CACHE, DAYS, CachedAnswer
+from nbsolve.packs.memory.experience import experience
 
 _BANK = "experience"
 

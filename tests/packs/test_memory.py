@@ -4,7 +4,7 @@ import time
 import pytest
 
 import nbsolve
-from nbsolve.strategies.cached import is_same
+from nbsolve.packs.memory.cached import is_same
 from nbsolve.task import Cell
 from scripted import ScriptedModel
 

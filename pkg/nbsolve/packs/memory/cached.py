@@ -12,14 +12,11 @@ from types import SimpleNamespace
 
 import cloudpickle
 
-from nbsolve import places
-from nbsolve.agent.run import Run
 from nbsolve.errors import NbsolveError
 from nbsolve.events import State
+from nbsolve.packs import Cell, Ending, Run, home
 from nbsolve.store import Store
 from nbsolve.strategies.answer import Answer
-from nbsolve.strategies.ending import Ending
-from nbsolve.task import Cell
 from nbsolve.workspace import is_home
 from nbsolve.workspace.examination import relevant
 from nbsolve.workspace.footing import fingerprints
@@ -75,7 +72,7 @@ class CachedAnswer(Answer):
         return digest.hexdigest()
 
     def _lookup(self, key: str) -> State | None:
-        store, names = Store(places.home()), self.task.cell.namespace if self.task.cell else ()
+        store, names = Store(home()), self.task.cell.namespace if self.task.cell else ()
         entries = [row for row in store.summaries() if "answer_key" in row["memo"]][:ENTRIES]
         for row in entries:
             is_fresh = 0 <= time.time() - row["started"] <= DAYS * 86_400

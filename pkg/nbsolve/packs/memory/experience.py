@@ -6,14 +6,10 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from nbsolve import places
 from nbsolve.agent.prompts import fenced, is_small
-from nbsolve.agent.run import Run
 from nbsolve.errors import NbsolveError
+from nbsolve.packs import CELL, Batches, Candidate, Edits, Run, home, lines_of
 from nbsolve.store import Session, Store
-from nbsolve.strategies.sources import Batches
-from nbsolve.syntax import lines_of
-from nbsolve.task import CELL, Candidate, Edits
 from nbsolve.workspace import is_notebook
 from nbsolve.workspace.text import TextFile
 
@@ -46,7 +42,7 @@ def experience(run: Run) -> Batches:
 
 def _alike(run: Run, symptom: set[str]) -> Iterator[Session]:
     """The most alike first. A repair that the user took back is no experience to build on."""
-    store, root = Store(places.home()), str(run.task.root)
+    store, root = Store(home()), str(run.task.root)
     rows = [
         row
         for row in store.summaries()
