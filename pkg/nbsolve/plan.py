@@ -175,10 +175,8 @@ def previewed(prepared: Prepared, activity: Callable[[str, float | None], None])
 def _sorted_out(options: Json) -> tuple[Request, Json, Json]:
     """Into the Request, the settings, and what is left: the packs' flags."""
     rest = dict(options)
-    asked, settings = (
-        {each.name: rest.pop(each.name) for each in fields(kind) if each.name in rest}
-        for kind in (Request, config.Settings)
-    )
+    asked = {each.name: rest.pop(each.name) for each in fields(Request) if each.name in rest}
+    settings = {each.name: rest.pop(each.name) for each in fields(config.Settings) if each.name in rest}
     return Request(**asked), settings, rest
 
 

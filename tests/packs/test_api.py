@@ -131,6 +131,14 @@ def test_a_command_registers_its_pack_once(add, capsys):
     assert capsys.readouterr() == ("hello\n", "registered\n")
 
 
+def test_a_resume_keeps_the_flags_that_it_leaves_out_and_heeds_one_that_is_turned_off(project, add):
+    add("mine", SAYS)
+    result = nbsolve.solve(workspace=project(FILES), check="false", loud=True, select=True)
+    main(["resume", result.session, "--no-loud"])
+    arguments = nbsolve.session(result.session).state.arguments
+    assert (arguments["loud"], arguments["select"]) == (False, True)
+
+
 def test_commands_flags_and_their_completion(project, add, home, capsys, monkeypatch):
     add("mine", SAYS)
     monkeypatch.chdir(project(FILES))

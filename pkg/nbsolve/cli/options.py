@@ -113,7 +113,7 @@ def _parsers(words: Sequence[str], packs: bool) -> tuple[_Parser, dict[str, _Par
     """Packs are loaded only for help, and for a word that is not nbsolve's own."""
     first = words[0] if words else "--help"
     summaries = {name: summary for name, (_, summary) in COMMANDS.items()}
-    owners = {}
+    owners: dict[str, Any] = {}
     if packs and first not in (*COMMANDS, "--version"):
         added = _module("packs")
         owners = added.owners()

@@ -13,8 +13,6 @@ from nbsolve.views.export import FORMATS
 if TYPE_CHECKING:
     from nbsolve.result import Result
 
-_NEGATABLE = ("cache", "experience")
-
 
 def declare(command: str, parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -57,12 +55,8 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         case "resume" | "fork":
             options.pop("id", None)
             options["goal"] = options.pop("new_goal", None)
-            # A plain flag that is left out reads as False, and must not undo the session's own.
-            changes = {
-                name: value for name, value in options.items() if value is not False or name in _NEGATABLE
-            }
             go_on = api.fork if command == "fork" else api.resume
-            return concluded(lambda: go_on(result, **changes, watch=front.watch), front)
+            return concluded(lambda: go_on(result, **options, watch=front.watch), front)
         case "rename":
             result.rename(options["name"])
             return Outcome(result.to_dict(), f"Session {result.session} is now called {options['name']}.")

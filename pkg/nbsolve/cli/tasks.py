@@ -16,6 +16,9 @@ from nbsolve.views import budget_figure, plan_text
 if TYPE_CHECKING:
     from nbsolve.result import Result
 
+# None when it is left out, as any other option is, so that a resume keeps the session's own.
+_FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+
 
 def declare(command: str, parser: ArgumentParser) -> None:
     if command == "tune":
@@ -103,13 +106,13 @@ def add_task_options(parser: ArgumentParser, edits: bool) -> None:
         add("--branches", type=int, metavar="N", help="candidates to draw and check at once (default: 1)")
         add("--role", action="append", metavar="NAME", help="planner, implementer, reviewer or specialist")
         add("--metric", metavar="CMD", help="improve the last number that this prints: lower is better")
-        add("--maximise", "--maximize", action="store_true", help="a higher --metric is better")
+        add("--maximise", "--maximize", **_FLAG, help="a higher --metric is better")
         add("--git", metavar="HOW", help="checkpoint, or commit on a new branch, on Apply (default: off)")
         add("--experience", action=BooleanOptionalAction, help="try this project's verified repairs first")
         _add_trial_options(parser)
         _add_apply(parser)
     _add_model_options(parser, calls="12 for one target, else 40")
-    add("--select", action="store_true", help="let the model narrow a broad map, for you to accept")
+    add("--select", **_FLAG, help="let the model narrow a broad map, for you to accept")
     add(
         "--cache", action=BooleanOptionalAction, help="reuse the answer to the same question of the same code"
     )
@@ -158,12 +161,12 @@ def _add_checking_options(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="a pytest file or pack's check, for the final fix",
     )
-    add("--allow-network", action="store_true", help="let trials use the network")
+    add("--allow-network", **_FLAG, help="let trials use the network")
     add("--python", metavar="PATH", help="the project's interpreter (default: its .venv, or the active one)")
 
 
 def _add_apply(parser: ArgumentParser) -> None:
-    parser.add_argument("--apply", action="store_true", help="apply a result that is verified or runs")
+    parser.add_argument("--apply", **_FLAG, help="apply a result that is verified or runs")
 
 
 def _add_trial_options(parser: ArgumentParser) -> None:
