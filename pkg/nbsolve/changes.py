@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from nbsolve.errors import Conflict
@@ -38,7 +39,7 @@ def apply_changes(changes: Sequence[Change], journal: Path | None = None, intent
             for change in changes:
                 _require_writable(change)
         except OSError as error:
-            raise _refusal(error) from None
+            raise _refusal(error.filename, error) from None
         missing = {str(folder) for each in changes for folder in each.path.parents if not folder.exists()}
         record = {"intent": intent, "token": secrets.token_hex(4), "folders": sorted(missing, reverse=True)}
         _Transaction(changes, journal, record, _STAGING).run()
@@ -94,21 +95,24 @@ class _Transaction:
         }
 
     def run(self) -> None:
+        place = self._journal  # a failed write names no file
         try:
             if self._journal:
                 self._journal.parent.mkdir(mode=0o700, exist_ok=True)
                 self._journal.write_bytes(_STAGING + json.dumps(self._record).encode())
             for staged, change in self._staged.items():
+                place = change.path
                 _stage(staged, change)
             self._enter(_WRITING)
             for staged, change in self._staged.items():
+                place = change.path
                 _place(staged, change)
         except BaseException as error:
             self.revert()
             if self._journal:
                 self._journal.unlink(missing_ok=True)
             if isinstance(error, OSError):
-                raise _refusal(error) from None
+                raise _refusal(place, error) from None
             raise
 
     def finish(self) -> bool:
@@ -181,8 +185,8 @@ def _require_writable(change: Change) -> None:
         raise Conflict(f"{path} is read-only, so nothing was written.")
 
 
-def _refusal(error: OSError) -> Conflict:
-    return Conflict(f"Cannot write {error.filename or 'the files'}: {error.strerror}. Nothing was changed.")
+def _refusal(place: Path | None, error: OSError) -> Conflict:
+    return Conflict(f"Cannot write {place or 'the files'}: {error.strerror}. Nothing was changed.")
 
 
 def _stage(staged: Path, change: Change) -> None:
@@ -198,12 +202,26 @@ def _place(staged: Path, change: Change) -> None:
         path.unlink()
     elif path.exists() and _is_shared(staged, path):
         staged.write_bytes(b"")  # for room
-        path.write_bytes(change.after)
+        _overwrite(path, change.after)
     else:
         if path.exists():
             shutil.copymode(path, staged)
         staged.replace(path)
     staged.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, content: bytes) -> None:
+    """It grows before any of it changes, and gives up no room that another program could take meanwhile."""
+    size, view = path.stat().st_size, memoryview(content)
+    try:
+        with path.open("ab") as file:
+            file.write(view[size:])
+    except OSError:
+        os.truncate(path, size)
+        raise
+    with path.open("r+b") as file:
+        file.write(view[:size])
+        file.truncate(len(content))
 
 
 def _is_shared(staged: Path, path: Path) -> bool:
@@ -217,7 +235,6 @@ def _is_torn(staged: Path, change: Change) -> bool:
     path = change.path
     if not (staged.exists() and path.is_file() and path.resolve() == path and _is_shared(staged, path)):
         return False
-    start = path.read_bytes()
-    return start != change.before and any(
-        (text or b"").startswith(start) for text in (change.after, change.before)
-    )
+    held = path.read_bytes()
+    columns = islice(zip_longest(held, change.before or b"", change.after or b""), len(held))
+    return held != change.before and all(byte in either for byte, *either in columns)
