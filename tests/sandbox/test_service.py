@@ -1,6 +1,7 @@
 """Rules, the queue and the sweep, with no server."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -166,6 +167,15 @@ def test_a_sweep_takes_nothing_else(temporary, tmp_path):
         sweep()
         assert (folder / "out").is_symlink() and folder.stat().st_mode & 0o777 == 0o700
     assert set(temporary.iterdir()) == before and (tmp_path / "kept").exists()
+
+
+def test_a_lock_without_its_folder_goes_once_nobody_can_be_about_to_take_it(temporary):
+    old, new = (temporary / f"nbsolve-{digit * 10}.lock" for digit in "01")
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
+    sweep()
+    assert list(temporary.iterdir()) == [new]
 
 
 def is_alive(process):

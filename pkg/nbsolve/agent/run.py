@@ -271,6 +271,8 @@ class Run:
         try:
             with check.blamed():
                 verdict = _sound(check.run(self.trials, edits, self.task.budget.trial_seconds or seconds))
+                if not verdict.passed:
+                    self.trials.require_room()
                 suspect = verdict.passed and candidate.origin == "model"
                 return _sound(check.audit(self.trials, edits, verdict)) if suspect else verdict
         except PackError as error:

@@ -10,6 +10,7 @@ from typing import IO
 
 from nbsolve.events import Json
 from nbsolve.sandbox import Process
+from nbsolve.sandbox.warden.tree import notice_in
 from nbsolve.trial.server import REPORT, TOKEN_BYTES
 
 MAX_OUTPUT_BYTES = 200_000_000
@@ -59,7 +60,12 @@ class Exchange(threading.Thread):
         return self.is_alive()
 
     def output(self) -> str:
-        return self._kept.decode(errors="replace").strip()
+        return self._text.removesuffix(self.notice).strip()
+
+    @property
+    def notice(self) -> str:
+        """Of the limit at which the sandbox stopped it, if it did."""
+        return notice_in(self._text) if self.status is None else ""
 
     def ending(self, timed_out: bool, seconds: float) -> str:
         if timed_out:
@@ -67,5 +73,9 @@ class Exchange(threading.Thread):
         if self._size >= MAX_OUTPUT_BYTES:
             return f"It printed over {MAX_OUTPUT_BYTES // 10**6} MB."
         if self.status is None or self.status < 0:
-            return "The process was killed: it crashed, or ran out of memory."
+            return self.notice or "The process was killed: it crashed, or ran out of memory."
         return "The process exited before the check had finished."
+
+    @property
+    def _text(self) -> str:
+        return self._kept.decode(errors="replace").strip()

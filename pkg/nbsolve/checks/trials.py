@@ -17,8 +17,11 @@ import platformdirs
 
 from nbsolve.checks.exchange import Exchange
 from nbsolve.checks.withheld import withheld
+from nbsolve.errors import Paused
 from nbsolve.events import Json
 from nbsolve.sandbox import Completed, Policy, Process, Python, Sandbox, examined, native
+from nbsolve.sandbox.scratch import remove, require_room
+from nbsolve.sandbox.warden.tree import notice_in
 from nbsolve.task import CELL, Edits, Task
 from nbsolve.trial.forks import FORKS
 from nbsolve.workspace import Workspace, is_home
@@ -156,6 +159,8 @@ class Trials:
             self._serves_commands = False
         argv, copy = [*_SHELL, command], self.copy(edits)
         done = self.sandbox.run(argv, self.policy, cwd=copy, env=env, seconds=seconds, tick=self.tick)
+        if notice_in(done.output):
+            self._clear()
         return Completed(done.code, self.tidy(done.output), done.timed_out)
 
     def sieve_order(self, path: str, variants: Sequence[str], seconds: float) -> Json:
@@ -183,6 +188,14 @@ class Trials:
         if self.staying:
             self._exchange({}, _LEAVING_SECONDS)
 
+    def require_room(self) -> None:
+        """After a failure, which says nothing of a candidate if something else has filled the disk."""
+        try:
+            require_room()
+        except Paused:
+            self._clear()
+            require_room()
+
     def close(self) -> None:
         self._stop()
         if "oracle" in vars(self):
@@ -197,6 +210,12 @@ class Trials:
         if self._server:
             with self._server:
                 self._server = None
+
+    def _clear(self) -> None:
+        """Free the room that trials have taken."""
+        self._stop()
+        for name in ("tree", ".home", ".tmp"):
+            remove(self._scratch / "write" / name)
 
     def _snapshot(self, edits: Edits, extra: Mapping[str, bytes]) -> None:
         self.leave()
@@ -225,6 +244,8 @@ class Trials:
                 exchange.join(2)
                 self._stop()
         server.sync()
+        if exchange.notice:
+            self._clear()
         # Without its token, a report is not from a process that has stayed.
         ended = not timed_out and (exchange.status is not None or not job.get("stay"))
         report = exchange.report if ended else None

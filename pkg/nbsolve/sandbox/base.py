@@ -46,6 +46,7 @@ class Sandbox(ABC):
             "argv": [*_LAUNCH, *command],
             "env": {**prepare_environment(policy, self.foreign), **env},
             "cwd": str(cwd.resolve()),
+            "write": str(policy.view.write),
             "memory": policy.memory,
             "file_size": policy.file_size,
         }

@@ -34,7 +34,7 @@ for name, source in json.loads(sys.stdin.buffer.readline()):
     exec(source, vars(module))
 module.main()
 """
-_MODULES = ("tree", "posix", "ferry", "guest")
+_MODULES = ("disk", "tree", "posix", "ferry", "guest")
 _BATCH_BYTES = 1 << 20
 _START_SECONDS, _SYNC_SECONDS = 120, 600
 _KILLED = 137

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from nbsolve.sandbox.scratch import remove
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -56,14 +58,14 @@ class Mirror:
         except FileNotFoundError:
             return
         if stat.S_ISDIR(status.st_mode):
+            if path not in wanted or wanted[path] is not None:
+                remove(Path(path))
+                return
             if status.st_mode & 0o700 != 0o700:
                 os.chmod(path, 0o700)
             for name in os.listdir(path):
                 self._prune(os.path.join(path, name), wanted, intact)
-            if path in wanted and wanted[path] is None:
-                intact.add(path)
-            else:
-                os.rmdir(path)
+            intact.add(path)
         elif path in wanted and self._made.get(path) == (wanted[path], signature(status)):
             intact.add(path)
         else:

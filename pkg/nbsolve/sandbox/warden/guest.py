@@ -22,6 +22,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from .disk import Disk
 from .ferry import MAX_BYTES, Change, Ferry, TooMuch, listing
 from .posix import end_tree, spawn, wait
 from .tree import kill_descendants, stopped, watch
@@ -113,8 +114,9 @@ class _Guest:
             self._print(data)
 
     def _watch(self) -> None:
+        disk = Disk(self._orders["write"])
         time.sleep(_WATCH_SECONDS)
-        self._stop(watch(self._orders["memory"], lambda: True, _WATCH_SECONDS))
+        self._stop(watch(self._orders["memory"], disk, lambda: True, _WATCH_SECONDS))
 
     def _stop(self, notice: str) -> None:
         self._print(notice.encode(errors="replace"))

@@ -6,6 +6,8 @@ import os
 import sys
 import time
 
+from .disk import Disk
+
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     from typing import Any
@@ -15,20 +17,20 @@ WATCH_SECONDS = 0.1
 
 def main() -> None:
     orders = marshal.loads(_read(int.from_bytes(_read(8))))
-    reporting = _thread.allocate_lock()
+    disk, reporting = Disk(orders["write"]), _thread.allocate_lock()
     if sys.platform == "win32":
         import subprocess
 
         from .tree import kill_descendants
 
-        _thread.start_new_thread(_watch, (orders, reporting))
+        _thread.start_new_thread(_watch, (orders, disk, reporting))
         code = subprocess.call(orders["argv"], env=orders["env"], cwd=orders["cwd"])
         kill_descendants(os.getpid())
     else:
         from .posix import end_tree, spawn, wait
 
         child = spawn(orders)
-        _thread.start_new_thread(_watch, (orders, reporting))
+        _thread.start_new_thread(_watch, (orders, disk, reporting))
         code = wait(child)
         end_tree(child)
     with reporting:
@@ -43,7 +45,7 @@ def _read(size: int) -> bytes:
     return data
 
 
-def _watch(orders: "dict[str, Any]", reporting: _thread.LockType) -> None:
+def _watch(orders: "dict[str, Any]", disk: Disk, reporting: _thread.LockType) -> None:
     time.sleep(WATCH_SECONDS)  # a short command never pays for psutil
     import psutil
 
@@ -54,6 +56,7 @@ def _watch(orders: "dict[str, Any]", reporting: _thread.LockType) -> None:
         parent = psutil.Process(orders["parent"])
         notice = watch(
             orders["memory"],
+            disk,
             lambda: parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE,
             WATCH_SECONDS,
         )

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from .disk import Disk
+
 MAX_PROCESSES = 1024
+_STOPPED = "The sandbox stopped the command"
 _SIGKILL = 9
 _SHARED = re.compile(rb"^\S+ rw.s .* /(?:dev/zero|dev/shm/|memfd:).*\n(?:.*\n)*?Pss: +(\d+)", re.MULTILINE)
 
 
-def watch(memory: int, is_wanted: Callable[[], bool], pause: float) -> str:
+def watch(memory: int, disk: Disk, is_wanted: Callable[[], bool], pause: float) -> str:
     """Wait until this process's tree breaks a limit, and say which, or until it is no longer wanted."""
     while is_wanted():
         began = time.thread_time()
@@ -24,13 +27,21 @@ def watch(memory: int, is_wanted: Callable[[], bool], pause: float) -> str:
         # A count can be too high while processes that share pages come and go, so it is made again.
         if _exceeds(tree, memory) and _exceeds(descendants(os.getpid()), memory):
             return stopped(f"it used more than {memory >> 20:,} MB of memory")
+        if disk.is_flooded():
+            return stopped("its files took over half of the room that was left on the disk")
         # On a crowded machine, watching takes at most a tenth of a core.
         time.sleep(max(pause, 10 * (time.thread_time() - began)))
     return ""
 
 
 def stopped(reason: str) -> str:
-    return f"\nThe sandbox stopped the command: {reason}.\n"
+    return f"\n{_STOPPED}: {reason}.\n"
+
+
+def notice_in(output: str) -> str:
+    """The last line, if it says that a limit was broken."""
+    last = output.rstrip().rpartition("\n")[2]
+    return last if last.startswith(_STOPPED) else ""
 
 
 def descendants(pid: int) -> dict[int, int]:
