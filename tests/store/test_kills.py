@@ -16,6 +16,7 @@ import nbsolve
 from nbsolve.checks import Check, Verdict
 from nbsolve.packs import Pack
 from nbsolve.runs import NEWEST
+from nbsolve.store import Session
 from scripted import ScriptedModel
 
 BEFORE = {"a.txt": "old a\n", "b.txt": "old b\n", "linked.txt": "old link\n"}
@@ -228,18 +229,21 @@ def test_a_killed_apply_is_taken_back_if_a_front_end_held_part_of_it(root, solve
 def test_a_disk_that_fills_during_a_run_pauses_it(root, solve, home):
     size = (home / "sessions" / solve().session / "log.jsonl").stat().st_size
 
-    def cramped():
+    def cramped(room, log=Session.log):
+        def limited(*arguments, **data):
+            # The kernel cuts a write short, as on a full disk, and leaves a torn record.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
+            try:
+                log(*arguments, **data)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+
+        Session.log = limited  # in the fork alone
         result = solve()
         assert (result.status, "cannot be saved" in result.reason) == ("paused", True), result
 
     for room in (size * 5 // 10, size * 8 // 10, size - 100):
-        # The kernel cuts a write short, as on a full disk, and leaves a torn record.
-        def fill_up(event, arguments, room=room):
-            if event == "open" and arguments[1]:
-                is_log = str(arguments[0]).endswith("log.jsonl") and "+" in arguments[1]
-                resource.setrlimit(resource.RLIMIT_FSIZE, (room if is_log else -1, -1))
-
-        assert forked(lambda fill_up=fill_up: sys.addaudithook(fill_up) or cramped()) == 0
+        assert forked(lambda room=room: cramped(room)) == 0
         result = nbsolve.resume(nbsolve.sessions()[0], packs=[PACK])
         assert (result.status, result.standing["status"]) == ("verified", "current")
 
