@@ -37,6 +37,7 @@ def test_records(tmp_path):
                 "http://",
                 "http://a b",
                 "http://[",
+                "http://a\tb",
                 "http://a:99999",
             )
         ),
@@ -80,10 +81,12 @@ def test_opening_imports_nothing_heavy(tmp_path):
         "import sys, pathlib, nbsolve.models as models\n"
         "model = models.open_model('local', home=pathlib.Path())\n"
         "model.record, model.count('text'), models.offered()\n"
+        "models.open_model('ollama:m', home=pathlib.Path()).count('text')\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
-    assert {*loaded} & {"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "httpx", "jinja2"} == set()
+    heavy = {"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "httpx", "pydantic", "jinja2"}
+    assert heavy.isdisjoint(loaded)
 
 
 @pytest.mark.parametrize("damaged", [False, True])

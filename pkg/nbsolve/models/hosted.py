@@ -1,18 +1,25 @@
-"""A model behind HTTP, whichever protocol it speaks."""
+"""A model behind HTTP, whichever protocol it speaks.
+
+httpx and pydantic load with the first request, so neither `inspect` nor a quick fix waits for them.
+"""
 
 import hashlib
 import json
 import os
+import re
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from pydantic import ValidationError
-
-from nbsolve.errors import ModelError
-from nbsolve.models.catalog import Entry
+from nbsolve.errors import ModelError, UsageError
+from nbsolve.models.catalog import Entry, origin
 from nbsolve.models.counting import estimate, hosted_counter, well_formed
 from nbsolve.models.protocol import Call, Count, Fault, Message, Progress, Reply, Request, Response, TooLong
-from nbsolve.models.service import Service
-from nbsolve.models.wires import WIRES, Heard, Wire
+
+if TYPE_CHECKING:
+    from nbsolve.models.service import Service
+    from nbsolve.models.wires import Heard, Wire
 
 _SHORTEST_KEY = 12  # anything shorter is a stand-in such as "EMPTY", which code may well spell too
 _LEAST_CONTEXT = 2048  # no server cuts a request shorter than this
@@ -21,9 +28,13 @@ _LEAST_SHARE = 0.6  # of our estimate, that a tokenizer finds in ASCII text
 
 class HostedModel:
     def __init__(self, entry: Entry) -> None:
-        key = os.environ.get(entry.api_key_env, "").strip()
-        self.record, self._key, self._wire = entry, key, WIRES[entry.protocol]
-        self._service = Service(entry.base_url, self._wire.path, entry.api_key_env or "api_key_env", key)
+        self.record, self._key = entry, os.environ.get(entry.api_key_env, "").strip()
+        self._variable = entry.api_key_env or "api_key_env"
+        _require_address(entry.base_url)
+        if not re.fullmatch(r"[!-~]*", self._key):
+            raise UsageError(
+                f"the API key holds a space or a character outside ASCII: check {self._variable}"
+            )
         self._count = hosted_counter()
         self._last_read: tuple[tuple[Message, ...], int] = ((), 0)  # the last request, and its tokens
 
@@ -53,7 +64,21 @@ class HostedModel:
             )
         return replace(spent, replies=(Reply(message, whole=heard.stop in wire.finished),))
 
-    def _exchange(self, wire: Wire, request: Request, progress: Progress) -> Heard:
+    @cached_property
+    def _wire(self) -> type["Wire"]:
+        from nbsolve.models.wires import WIRES
+
+        return WIRES[self.record.protocol]
+
+    @cached_property
+    def _service(self) -> "Service":
+        from nbsolve.models.service import Service
+
+        return Service(self.record.base_url, self._wire.path, self._variable, self._key)
+
+    def _exchange(self, wire: "Wire", request: Request, progress: Progress) -> "Heard":
+        from pydantic import ValidationError
+
         body = wire.body(request)
         if request.temperature is not None and self.record.takes_temperature:
             body["temperature"] = request.temperature
@@ -87,7 +112,7 @@ class HostedModel:
                 digest.update(ascii(messages[-1]).encode())
         return tuple(messages), digest.hexdigest()
 
-    def _message(self, heard: Heard, seal: str) -> Message:
+    def _message(self, heard: "Heard", seal: str) -> Message:
         def clean(text: str) -> str:
             return well_formed(text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_KEY else text)
 
@@ -121,6 +146,20 @@ class HostedModel:
         # Windows are powers of two.
         full = _LEAST_CONTEXT - 1 <= read < sent and 1 in (read.bit_count(), (read + 1).bit_count())
         return read > 0 and sent > _LEAST_CONTEXT and (read < _LEAST_SHARE * sent or full or stuck)
+
+
+def _require_address(url: str) -> None:
+    """The URL is never repeated here, since a key may have been pasted into it."""
+    advice = "set NBSOLVE_BASE_URL to one such as http://localhost:11434/v1"
+    if not url:
+        raise UsageError(f"this model needs its server's address: {advice}")
+    scheme, host, _ = origin(url)
+    if not (
+        scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", host or "") and url.strip().isprintable()
+    ):
+        raise UsageError(f"the base URL is malformed: {advice}")
+    if "@" in urlsplit(url.strip()).netloc:
+        raise UsageError("the base URL holds a user name or password: put the key in NBSOLVE_API_KEY")
 
 
 def _text_of(request: Request) -> str:

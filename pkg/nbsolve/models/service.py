@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any
 import httpx
 from httpx_sse import EventSource
 
-from nbsolve.errors import ModelError, UsageError
+from nbsolve.errors import ModelError
 from nbsolve.models.connection import Connection
 from nbsolve.models.counting import well_formed
 from nbsolve.models.faults import Explainer
@@ -31,8 +30,6 @@ class Service:
         self._url = _address(base_url, path)
         self.explainer = Explainer(str(self._url.copy_with(query=None)), variable, key)
         self._kept: Connection | None = None
-        if not re.fullmatch(r"[!-~]*", key):
-            raise UsageError(f"the API key holds a space or a character outside ASCII: check {variable}")
 
     def post(
         self, headers: Mapping[str, str], body: object, receive: Receiver, progress: Progress, seconds: float
@@ -134,21 +131,10 @@ class Service:
 
 
 def _address(base_url: str, path: str) -> httpx.URL:
-    example = "such as http://localhost:11434/v1"
-    if not base_url:
-        raise UsageError(f"this model needs its server's address: set NBSOLVE_BASE_URL to one {example}")
-    # The URL is never repeated here, since a key may have been pasted into it.
-    malformed = UsageError(f"the base URL is malformed: set NBSOLVE_BASE_URL to one {example}")
     try:
         url = httpx.URL(base_url.strip())
-        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.host):
-            raise malformed
-    except (httpx.InvalidURL, ValueError):
-        raise malformed from None
-    if not 0 <= (url.port or 0) < 2**16:
-        raise malformed
-    if url.userinfo:
-        raise UsageError("the base URL holds a user name or password: put the key in NBSOLVE_API_KEY")
+    except (httpx.InvalidURL, ValueError):  # such as a host that has no spelling in ASCII
+        raise Fault("the base URL is malformed: check NBSOLVE_BASE_URL") from None
     base = url.path.rstrip("/").removesuffix(path)
     if path.startswith("/v1/"):  # such a base URL is written both with and without it
         base = base.removesuffix("/v1")
