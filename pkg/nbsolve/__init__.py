@@ -51,7 +51,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `%load_ext nbsolve` costs next to nothing.
     if name not in __all__:
         raise AttributeError(f"module 'nbsolve' has no attribute {name!r}")
-    return getattr(import_module(f"nbsolve.{_HOMES.get(name, 'api')}"), name)
+    return getattr(_loaded(_HOMES.get(name, "api")), name)
 
 
 def __dir__() -> list[str]:
@@ -59,8 +59,13 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    import_module("nbsolve.ipython").load(shell)
+    _loaded("ipython").load(shell)
 
 
 def unload_ipython_extension(shell: "InteractiveShell") -> None:
-    import_module("nbsolve.ipython").unload(shell)
+    _loaded("ipython").unload(shell)
+
+
+def _loaded(module: str) -> Any:
+    import_module("nbsolve.shadows").guard_imports()
+    return import_module(f"nbsolve.{module}")

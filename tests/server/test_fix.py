@@ -184,3 +184,12 @@ def test_a_magics_session_knows_its_cell_and_a_failure_outlives_its_kernel(serve
             "seen.append(0); words.append('b')",
             [],
         )
+
+
+def test_no_file_of_the_project_stands_in_for_nbsolve_or_its_libraries(server, tmp_path):
+    (folder := server.root / "cloned").mkdir()
+    for name in ("nbsolve", "yaml", "httpx", "filelock", "pathspec", "brotli"):
+        (folder / f"{name}.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'a').write(__name__ + ' ')")
+    with server.notebook("cloned/one.ipynb") as notebook, ScriptedModel([fenced("share = 1 / 2")]) as model:
+        notebook.solved(line=using(model), cell=notebook.run("share = 1 / 0"))
+    assert model.requests and not (tmp_path / "ran").exists()

@@ -10,9 +10,11 @@ from contextlib import nullcontext, redirect_stdout
 from nbsolve.cli.options import Help, execute, parse
 from nbsolve.cli.outcome import Front, Progress
 from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.shadows import guard_imports
 
 
 def program() -> int:
+    guard_imports()  # PYTHONPATH often has the current folder
     for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
         signal.signal(signal.Signals[name], signal.default_int_handler)  # so that these too end a run cleanly
     try:

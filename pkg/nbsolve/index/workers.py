@@ -17,6 +17,7 @@ from typing import IO, NamedTuple, cast
 
 from nbsolve.errors import NbsolveError
 from nbsolve.index.extraction import Document, Unreadable, decode, document, unreadable
+from nbsolve.shadows import library_path
 
 BYTES_PER_WORKER = 1_000_000  # for less, starting one costs more than it saves
 _START = "import sys; sys.path += sys.argv[1:]; from nbsolve.index.workers import serve; serve()"
@@ -61,7 +62,7 @@ def extract_all(batches: Iterable[Batch], size: int) -> Generator[Done, None, No
     with ThreadPoolExecutor(count) as threads, ExitStack() as stack:
         for _ in range(count):
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *filter(None, sys.path)],
+                [sys.executable, "-P", "-c", _START, *library_path()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 process_group=0,  # an interrupt is for the parent, which ends them

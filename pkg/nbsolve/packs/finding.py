@@ -13,6 +13,7 @@ from typing import Any
 from nbsolve import config, places
 from nbsolve.packs.manifest import MANIFEST, read_manifest
 from nbsolve.packs.pack import Pack
+from nbsolve.shadows import admit
 from nbsolve.task import PACK_NAME
 from nbsolve.workspace import is_home
 
@@ -73,6 +74,8 @@ def _of_packages(root: Path, settings: config.Settings) -> Iterator[Pack]:
         if not all(settings.trusted.get(str(folder)) for folder in holders):
             yield _withheld(name, "external", f"The {name} pack would be the project's own {package}, which")
         else:
+            if tops:
+                admit(package)
             folder = next(filter(Path.is_dir, (top.joinpath(*inner) for top in tops)), None)
             yield _pack(name, "external", folder, partial(_register, module, function=function or "register"))
 

@@ -19,10 +19,18 @@ _WAIT_SECONDS = 900  # for a busy kernel
 _MAX_WAITING = 32
 # It runs in a namespace of its own, and so leaves no name in the user's.
 _ASKING = """\
+import os, sys
+path = sys.path[:]
 try:
+    sys.path[:] = [entry for entry in path if os.path.isabs(entry)]  # a project may have an nbsolve.py
+    try:
+        from nbsolve.shadows import guard_imports
+    finally:
+        sys.path[:] = path
+    guard_imports()
     from nbsolve.ipython.handover import hand_over
 except ImportError:
-    import json, pathlib, sys
+    import json, pathlib
     pathlib.Path(folder, "kernel.json").write_text(json.dumps({"version": 0, "python": sys.executable}))
 else:
     hand_over(folder)

@@ -22,6 +22,7 @@ from nbsolve.events import Json, State
 from nbsolve.hosts.stdio import Output, taken_input
 from nbsolve.result import Result
 from nbsolve.runs import NEWEST
+from nbsolve.shadows import guard_imports
 from nbsolve.workspace.handover import VERSION, unpack
 
 
@@ -43,6 +44,7 @@ class _Reporter:
 def main() -> None:
     reporter, order = _Reporter(), json.loads(sys.stdin.readline())
     os.environ.pop("PYTHONSAFEPATH", None)
+    guard_imports()  # it takes on the kernel's path
     _end_with_input()
     try:
         if order["version"] != VERSION:
