@@ -105,6 +105,14 @@ def test_the_weekly_cap_spans_sessions_and_no_project_can_raise_it(project, home
         ask(root, [dear])
 
 
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_full_context_is_free_only_if_the_request_was_refused(project, home, status):
+    full = refusal(status, {"error": {"message": "maximum context length exceeded"}})
+    result, _ = ask(project(FILES), [full], **PRICED)
+    assert result.status == "out_of_budget" and "too long" in result.reason
+    assert result.cost == pytest.approx(ledger(home)["dollars"]) and bool(result.cost) == (status == 200)
+
+
 def test_an_untrusted_project_can_neither_name_a_provider_nor_add_one(project, monkeypatch):
     monkeypatch.delenv("NBSOLVE_MODEL")
     table = 'model = "openai:m"\nescalate = "openai:m"\nproviders.acme.base_url = "http://127.0.0.1:1"\n'

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
 from nbsolve.errors import ModelError
-from nbsolve.models.protocol import Fault, TooLong
+from nbsolve.models.protocol import NOT_RUN, Fault, TooLong
 
 # These come before any work is done. A 500, 502 or 504 may come after it, and so is never sent again.
 _BUSY = (429, 503, 529)
@@ -50,6 +50,7 @@ class Explainer:
             details = f"HTTP {status} {self.quote(said)}".strip() if status else self.quote(said)
             return f"{self.address} {cause} ({details})"
 
+        was_refused = 300 <= status < 500 and status != 408  # so none of it has run
         if 300 <= status < 400:
             cause = "redirects elsewhere, which is never followed: set the base URL to the final address"
         elif status in (401, 403) or says(_BAD_KEY):
@@ -63,11 +64,10 @@ class Explainer:
             retries = 0 if headers.get("x-should-retry") == "false" else _BUSY_RETRIES
             return Fault(line(f"{cause}: try again later"), retries=retries, wait=wait)
         elif status == 413 or says(_FULL_CONTEXT):
-            return TooLong(
-                line(
-                    "found the request too long for the model's context: raise the server's, or lower --context"
-                )
+            cause = (
+                "found the request too long for the model's context: raise the server's, or lower --context"
             )
+            return TooLong(line(cause), NOT_RUN if was_refused else None)
         elif says(_NO_MODEL):
             cause = "has no such model: check its name"
         elif status in (404, 405):
@@ -76,7 +76,7 @@ class Explainer:
             cause = "has no tool parser for this model: set native_tools = false"
         else:
             cause = "reported an error"
-        return Fault(line(cause)) if 300 <= status < 500 and status != 408 else ModelError(line(cause))
+        return Fault(line(cause)) if was_refused else ModelError(line(cause))
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

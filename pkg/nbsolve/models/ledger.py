@@ -120,7 +120,7 @@ class Reservation:
         try:
             self.used = complete()
         except Fault as fault:
-            self.used = fault.spent
+            self.used = fault.spent or self.used
             raise
         finally:
             self.used = replace(self.used, dollars=self.record.cost(self.used))

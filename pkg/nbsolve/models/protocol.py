@@ -69,10 +69,10 @@ NOT_RUN = Response((), 0, 0, dollars=0)
 
 
 class Fault(ModelError):
-    """A failed request whose cost is known. After any other ModelError, it may have been billed in full."""
+    """A failed request, with what it `spent`. With None, as after any other ModelError, it may be billed in full."""
 
     def __init__(
-        self, reason: str, spent: Response = NOT_RUN, retries: int = 0, wait: float | None = None
+        self, reason: str, spent: Response | None = NOT_RUN, retries: int = 0, wait: float | None = None
     ) -> None:
         super().__init__(reason)
         self.spent = spent
