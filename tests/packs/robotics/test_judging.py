@@ -33,6 +33,15 @@ def test_the_metrics_of_a_second_order_system_are_the_textbooks(judged):
     assert "x is sent up to 100 N, past its limit of 80" in limited["detail"]
 
 
+def test_what_never_settles_has_no_settling_time(judged):
+    files = {"slider.xml": SLIDER, "c.py": "def control(error):\n    return 5 * error"}  # with no damping
+    [check] = judged(files, "track model=slider.xml controller=c.py target=1 duration=1 settling_time=9")
+    assert check["metrics"]["settling_time"] is None
+    assert "settling time never, OVER the limit of 9" in check["detail"]
+    [table] = [each["table"] for each in nbsolve.last().state.checks]
+    assert table["rows"][0][table["columns"].index("settling time")] == "never"
+
+
 def test_no_score_outweighs_a_gate(judged):
     source = f"""{PD}
     def spike(t, q, v, target, target_v, limit):

@@ -24,7 +24,7 @@ def summary(episodes: Sequence[Judged]) -> Json:
     numbers = {
         "score": np.mean([each.score for each in episodes]),
         "pass_rate": np.mean([each.passed for each in episodes]),
-        **{name: max(each.metrics[name] for each in episodes) for name in TITLES},
+        **{name: max(each.reported(name) for each in episodes) for name in TITLES},
         "rmse_p50": np.percentile(rmse, 50),
         "rmse_p95": np.percentile(rmse, 95),
         "max_error": max(abs(each.error).max() for each in episodes),
@@ -34,7 +34,8 @@ def summary(episodes: Sequence[Judged]) -> Json:
         "collisions": sum(len(each.episode.collisions) for each in episodes),
         "safety_events": sum(len(each.events) for each in episodes),
     }
-    return {name: float(value) for name, value in numbers.items()} | counts
+    never = {"settling_time": None} if numbers["settling_time"] == np.inf else {}  # JSON has no infinity
+    return {name: float(value) for name, value in numbers.items()} | never | counts
 
 
 def table(episodes: Sequence[Judged]) -> Json:
@@ -75,7 +76,7 @@ def _outcome(judged: Judged) -> str:
 
 
 def _amount(judged: Judged, name: str, with_unit: bool = True) -> str:
-    if name == "settling_time" and "final_error" in judged.missed:
+    if name == "settling_time" and judged.reported(name) == np.inf:
         return "never"
     number = f"{judged.metrics[name]:.3g}"
     return f"{number} {_UNITS.get(name, '{}').format(judged.robot.units())}" if with_unit else number

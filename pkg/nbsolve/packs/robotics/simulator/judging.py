@@ -59,13 +59,18 @@ class Judged:
         self.raw = self._raw()
         self.metrics = self._metrics()
         self.events = sorted(self._events(), key=lambda event: event.step)
-        self.missed = [name for name, limit in limits.items() if self.metrics[name] > limit]
+        self.missed = [name for name, limit in limits.items() if self.reported(name) > limit]
         # One limit on the error serves all joints, and may be wider than all of one joint's move.
         asked = np.ptp(np.vstack([self.q[:1], reference.q]), axis=0)
         idle = (asked >= _LEAST_MOVE) & (np.ptp(self.q, axis=0) < _OF_MOVE * asked)
         self.idle = [] if self.missed else [robot.names[place] for place in np.flatnonzero(idle)]
         self.passed = not (self.events or self.missed or self.idle)
         self.ratios = np.array([self.metrics[name] / limit for name, limit in limits.items()])
+
+    def reported(self, name: str) -> float:
+        """`metrics` end a settling time with the episode, so that scores stay finite. Here it may be for ever."""
+        never = name == "settling_time" and self.metrics["final_error"] > self.limits["final_error"]
+        return math.inf if never else self.metrics[name]
 
     @property
     def score(self) -> float:
