@@ -135,6 +135,21 @@ def test_annotations_scripts_and_code_that_must_not_run(code, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "layer.weight = nn.Parameter(torch.ones(2, 3))",
+        "layer.weight.data = torch.ones(2, 3)",
+        "net[0].weight = nn.Parameter(torch.ones(2, 3))",
+        "setattr(layer, 'weight', nn.Parameter(torch.ones(2, 3)))",
+        "layer.weight.requires_grad = False",
+    ],
+)
+def test_a_layer_with_other_weights_is_not_held_to_its_first_sizes(traced, change):
+    flow = traced(f"layer = nn.Linear(5, 2)\nnet = nn.Sequential(layer)\n{change}\nreturn net(x), layer(x)")
+    assert bool(flow.failures) == ("requires_grad" in change)
+
+
 def test_attributes_that_other_methods_set_are_unknown(code):
     source = """\
         import numpy as np

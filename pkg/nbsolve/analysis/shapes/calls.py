@@ -81,6 +81,10 @@ class Calls(Expressions):
         match function, arguments:
             case External(name="builtins.super"), _:
                 return Method(next(iter(self.frame.variables.values()), None), "super")
+            case External(name="builtins.setattr"), [Layer() as layer, *_]:
+                self.reshaped.add(layer)
+            case Layer(), _ if function in self.reshaped:
+                pass
             case External(name=name), _:
                 return self.library(name, arguments, keywords)
             case Method(receiver=receiver, name=name), _:

@@ -87,7 +87,8 @@ class Machine:
     frames: list[Frame] = field(default_factory=list)
     lines: list[tuple[Place, str]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    reshaped: set[Tensor] = field(default_factory=set)  # changed in place, under names that are not tracked
+    # Changed in place, under names that are not tracked.
+    reshaped: set[Tensor | layers.Layer] = field(default_factory=set)
     entered: list[Scope] = field(default_factory=list)
     autocast: bool = False
 

@@ -10,6 +10,7 @@ from nbsolve.analysis.python import Function, last_name
 from nbsolve.analysis.shapes import indexing
 from nbsolve.analysis.shapes.arithmetic import truth
 from nbsolve.analysis.shapes.calls import Calls
+from nbsolve.analysis.shapes.layers import Layer
 from nbsolve.analysis.shapes.machine import Closure, Object, Stopped, Variables, iterated
 from nbsolve.analysis.shapes.pointwise import in_place
 from nbsolve.analysis.shapes.sizes import Size, Unknown
@@ -25,6 +26,7 @@ from nbsolve.analysis.shapes.values import (
 )
 
 _LAYOUT = ("shape", "dtype", "data", "strides")
+_OF_TRAINING = ("requires_grad", "grad", "training")
 
 
 class Statements(Calls):
@@ -56,6 +58,8 @@ class Statements(Calls):
                     self.reshaped.add(held)
                 else:
                     escaped((held, value))
+                    if name not in _OF_TRAINING:
+                        self._alter_layer(owner, held)
             case ast.Subscript(value=owner, slice=key):
                 held, at = self.value(owner), self.value(key)
                 if isinstance(held, Tensor):
@@ -63,6 +67,13 @@ class Statements(Calls):
                         self.operate(held.library, "store", lambda op: indexing.store(op, held, at, value))
                 else:
                     escaped((held, value))
+
+    def _alter_layer(self, owner: ast.expr, held: object) -> None:
+        """After `layer.weight = ...` or `layer.weight.data = ...`, the sizes that it was made with say nothing."""
+        if isinstance(held, Layer):
+            self.reshaped.add(held)
+        elif isinstance(owner, ast.Attribute):
+            self._alter_layer(owner.value, self.value(owner.value))
 
     def _statement(self, node: ast.stmt) -> bool:
         match node:
