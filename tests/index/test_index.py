@@ -159,6 +159,20 @@ def test_a_key_in_the_source_can_be_found_but_is_not_stored(project, home):
     assert not [part for part in (b"plant", b"39281706") if part in stored]
 
 
+def test_a_password_that_is_a_word_is_not_stored_nor_kept_in_an_older_index(project, home):
+    (older := home / "index/any-7.sqlite").parent.mkdir()
+    older.write_text("swordfish")
+    files = {
+        "a.py": "PASSWORD = 'swordfish'\nURL = 'postgres://bo:marzipan@warehouse/x'\nlogin(password=hashed)",
+        "b.yaml": "database:\n  password: tamarind\n",
+        "c.ini": "[mail]\r\nsmtp_password = Paprika\r\n",
+    }
+    root = project(files)
+    assert all(search(word, root) for word in ("password", "warehouse", "hashed", "smtp"))
+    stored = b"".join(file.read_bytes() for file in home.glob("index/*")).lower()
+    assert not [word for word in (b"swordfish", b"marzipan", b"tamarind", b"paprika") if word in stored]
+
+
 def test_a_data_folder_that_cannot_be_written_is_named(project, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NBSOLVE_HOME", str(tmp_path / "file"))

@@ -10,21 +10,11 @@ from typing import Any
 from nbsolve.errors import NbsolveError
 from nbsolve.models import Model
 from nbsolve.sandbox.credentials import KEYS
+from nbsolve.sandbox.passwords import passwords_in
 from nbsolve.task import Task
 from nbsolve.trial.values import sounds_secret
 
 _SHORTEST, _MAX_SEARCHED = 6, 2000
-_IN_ADDRESSES = re.compile(
-    r"://[^/\s:@]{0,100}:([^\s@/{}]{1,200})@"
-    r"|(?:Bearer |(?i:password|pwd|token|api_?key|[?&]key)=)([\w.~+/-]{8,})(?=[&;'\"\s]|$)"
-)
-_ASSIGNED = re.compile(
-    r"""(?<![\w-])([\w-]{1,60})["']?\]?(?:\s*:\s*str)?\s*[:=]\s*b?(["'])([^\s"'{}]{4,500})\2"""
-)
-# As in YAML and INI files. With no digit, it is more likely the name of a variable.
-_BARE = re.compile(
-    r"(?<![\w-])([\w-]{1,60})()[ \t]*[:=][ \t]*((?=\S*\d)[^\s\"'(){}\[\],]{6,200})[ \t]*\r?$", re.MULTILINE
-)
 MARK = re.compile(r"<secret-(\d+)>")
 
 
@@ -64,15 +54,15 @@ class Secrets:
             lambda mark: values[mark[1]] if mark[1] in values and allowed(values[mark[1]]) else mark[0], text
         )
 
+    def are_in(self, text: str, allowed: Callable[[str], bool]) -> bool:
+        """Whether `restore` may have put one there."""
+        return any(len(value) >= _SHORTEST and value in text and allowed(value) for value in self._known)
+
     def _scan(self, text: str) -> None:
         for match in re.finditer(KEYS, text):
             self._learn(match[0])
-        for password, token in _IN_ADDRESSES.findall(text):
-            if password or any(map(str.isdigit, token)):  # or `token=next_token` would be one
-                self._learn(password or token)
-        for name, _, value in _ASSIGNED.findall(text) + _BARE.findall(text):
-            if sounds_secret(name.replace("-", "_")):
-                self._learn(value)
+        for password in passwords_in(text):
+            self._learn(password)
 
     def _search(self, holder: Mapping[Any, object], depth: int) -> None:
         for name, value in list(islice(holder.items(), _MAX_SEARCHED)):

@@ -13,6 +13,7 @@ from nbsolve.index.outline import CALLABLE, Outline
 from nbsolve.index.records import Chunk, Facts, Reference, Symbol
 from nbsolve.index.terms import exact_term, terms, terms_of, word_lines
 from nbsolve.notebook import Notebook
+from nbsolve.sandbox.passwords import without_passwords
 from nbsolve.syntax import as_python, is_python
 
 MAX_CHUNK_LINES = 60
@@ -95,7 +96,7 @@ def document(path: str, text: str) -> Document:
                 # In C, any macro may look like an error.
                 if part.language == "python" and not outline.is_whole:
                     found = found._replace(problem="unparsable in part: searched, but symbols may be missing")
-            lines = word_lines(part.text.encode(errors="replace"))
+            lines = word_lines(without_passwords(part.text.encode(errors="replace")))
             for chunk in _chunks(outline.symbols if outline else [], len(lines), part.cell):
                 if row := terms(b" ".join(lines[chunk.start - 1 : chunk.end])):
                     found.chunks.append(chunk)

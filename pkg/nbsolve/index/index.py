@@ -251,5 +251,7 @@ def _remove(file: Path) -> None:
 def _remove_unused(folder: Path) -> None:
     for file in folder.glob("*.sqlite"):
         with suppress(OSError):
-            if file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+            form = file.stem.rpartition("-")[2]
+            is_older = form.isdecimal() and int(form) < FORMAT  # it may hold what is no longer kept
+            if is_older or file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 _remove(file)

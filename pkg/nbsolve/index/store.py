@@ -16,7 +16,7 @@ from nbsolve.index.roles import role
 from nbsolve.index.terms import terms_of
 from nbsolve.index.workers import Batch, Row, extract_all
 
-FORMAT = 7  # raise it with any change to the schema, the facts or the terms
+FORMAT = 8  # raise it with any change to the schema, the facts or the terms
 
 Progress = Callable[[int, int], None]  # files done, of how many
 
