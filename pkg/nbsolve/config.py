@@ -15,7 +15,7 @@ from nbsolve import places
 from nbsolve.decoding import read_toml
 from nbsolve.errors import UsageError
 from nbsolve.places import PROJECT_FILE
-from nbsolve.task import Budget
+from nbsolve.task import LOOP_CALLS, Budget
 
 MODES = ("read-only", "ask", "auto")
 GIT_RECORDS = ("off", "checkpoint", "commit")
@@ -42,6 +42,13 @@ _NEED_TRUST = {
     "sandbox",
     "mode",
     "git",
+}
+_SPENDING = {
+    "max_calls": LOOP_CALLS,
+    "max_tool_calls": Budget.tool_calls,
+    "max_tokens": Budget.tokens,
+    "max_cost": math.inf,
+    "timeout": Budget.seconds,
 }
 # Any other model is downloaded, or has an address of its own that code would be sent to.
 _STAYS_HERE = re.compile(r"none|local|openai-compatible:.*")
@@ -118,11 +125,7 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
     ignored = project.keys() & _USERS_OWN
     notes = [f"{PROJECT_FILE} cannot set {name}." for name in sorted(ignored)]
     if not user.get("trusted", {}).get(str(root)):
-        withheld = project.keys() & _NEED_TRUST
-        if not _STAYS_HERE.fullmatch(project.get("model", "none")):
-            withheld.add("model")
-        if project.get("max_cost", 0) > user.get("max_cost", math.inf):
-            withheld.add("max_cost")
+        withheld = _widening(project, user)
         notes += [
             f"{PROJECT_FILE} sets {name}, which counts only after `nbsolve trust`."
             for name in sorted(withheld)
@@ -132,6 +135,15 @@ def load(root: Path, arguments: Mapping[str, Any]) -> tuple[Settings, list[str]]
     # Each apart, since the variable's address is for whichever model is chosen.
     variables = [{name: os.environ.get(f"NBSOLVE_{name.upper()}") or None} for name in ("model", "base_url")]
     return _settled(user, heeded, *variables, arguments), notes
+
+
+def _widening(project: Mapping[str, Any], user: Mapping[str, Any]) -> set[str]:
+    """The project's settings that would allow more than the user's own, or than the defaults."""
+    names = project.keys() & _NEED_TRUST
+    model = project.get("model", "none")
+    if not _STAYS_HERE.fullmatch(model) or (lacks_address(model) and user.get("model", model) != model):
+        names.add("model")
+    return names | {name for name, most in _SPENDING.items() if project.get(name, 0) > user.get(name, most)}
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,9 @@ def pack_check(spec: str) -> tuple[str, str, str] | None:
     return (found[1], found[2], spec[found.end() :]) if found else None
 
 
+SHORT_PATH_CALLS, LOOP_CALLS = 12, 40
+
+
 @dataclass(frozen=True)
 class Budget:
     calls: int | None = None  # each sample of a batch is one call; None is 12 on the short path, else 40

@@ -142,20 +142,30 @@ class Conversation:
         return output
 
     def _allowed(self, call: Call) -> Tool:
-        run = self._run
         if not (tool := self._tools.get(call.name)):
             known = ", ".join(self._tools) or "none; reply with a code block"
             raise ToolError(f'An action is valid JSON with a known "tool". The tools are: {known}.')
-        if run.task.asks_first and (refused := self._objection(tool, call)):
+        if refused := self._objection(tool, call):
             raise ToolError(refused)
         return tool
 
     def _objection(self, tool: Tool, call: Call) -> str:
         """One of nbsolve's own that only writes needs no yes, since the change is shown before it runs."""
-        if tool.effect == "read" or (tool.effect == "write" and not tool.is_foreign):
+        run, session = self._run, self._run.session
+        # A mark is turned back into its secret, for the sake of edits. Such a tool could send that anywhere.
+        if tool.is_foreign and run.secrets.are_in(call.arguments, run.workspace.has_read):
+            question = (
+                "Call this tool? It runs outside the sandbox, and would be sent a secret from your files."
+            )
+            shown = run.secrets.hide(f"{call.name} {call.arguments}")
+            return objection_to_call(session, self.desk.place, question, shown)
+        if (
+            not run.task.asks_first
+            or tool.effect == "read"
+            or (tool.effect == "write" and not tool.is_foreign)
+        ):
             return ""
-        session = self._run.session
-        shown = f"{call.name} {call.arguments}\n{self._run.workspace.diff(self.desk.edits)}"
+        shown = f"{call.name} {call.arguments}\n{run.workspace.diff(self.desk.edits)}"
         if tool.is_foreign:
             question = "Call this tool? It runs outside the sandbox."
             return objection_to_call(session, self.desk.place, question, shown)

@@ -11,8 +11,8 @@ from nbsolve.agent.run import Run
 from nbsolve.errors import ModelError, OutOfBudget, UsageError
 from nbsolve.strategies.citations import best_places, cited, marked
 from nbsolve.strategies.ending import Ending
-from nbsolve.strategies.procedure import LOOP_CALLS, SHORT_PATH_CALLS, Kit, Procedure
-from nbsolve.task import Task
+from nbsolve.strategies.procedure import Kit, Procedure
+from nbsolve.task import LOOP_CALLS, SHORT_PATH_CALLS, Task
 from nbsolve.workspace import is_home
 from nbsolve.workspace.examination import failure_of, named_in
 

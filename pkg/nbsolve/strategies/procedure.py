@@ -19,8 +19,6 @@ from nbsolve.tools import Tool, built_in
 from nbsolve.workspace import Workspace
 from nbsolve.workspace.examination import failure_of
 
-SHORT_PATH_CALLS, LOOP_CALLS = 12, 40
-
 
 @dataclass(frozen=True)
 class Kit:

@@ -11,12 +11,12 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Status
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
-from nbsolve.strategies.procedure import LOOP_CALLS, SHORT_PATH_CALLS, Kit, Procedure
+from nbsolve.strategies.procedure import Kit, Procedure
 from nbsolve.strategies.recall import begun
 from nbsolve.strategies.revision import earlier, is_instructed
 from nbsolve.strategies.search import Source, search
 from nbsolve.strategies.sources import furthest
-from nbsolve.task import Candidate, Task
+from nbsolve.task import LOOP_CALLS, SHORT_PATH_CALLS, Candidate, Task
 from nbsolve.workspace import is_home
 
 

@@ -1,14 +1,16 @@
 """A session as a file to share. Whole files of the user's are left out: only diffs and messages go in."""
 
 import json
+import re
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nbsolve.errors import UsageError
 from nbsolve.events import FORMAT, Event, Json, State
 from nbsolve.store import Session
+from nbsolve.task import pack_check
 from nbsolve.views import card
 from nbsolve.views.plain import printable
 from nbsolve.views.plots import plots
@@ -58,27 +60,50 @@ def _entries(log: Session) -> Iterator[Json]:
             return None
 
     sent: set[str] = set()
-    for event in log.events()[: log.state.events]:
-        data = _without_hidden_tests(event.data)
+    events = log.events()[: log.state.events]
+    specs = _hidden_specs(events)
+    for event in events:
+        data = _without_hidden_tests(event.data, specs)
         if event.kind == "request":
             fresh = [digest for digest in data["messages"] if digest not in sent]
             data["messages"] = [_said(json.loads(found)) for found in map(text, fresh) if found]
             sent.update(fresh)
         elif event.kind == "response":
             data["replies"] = [{**reply, "message": _said(reply["message"])} for reply in data["replies"]]
+        elif event.kind == "finished" and _quotes_hidden_test(event.data):
+            data["reason"] = "A hidden check could not run."
         elif field := {"attempt": "diff", "map": "text"}.get(event.kind):
             data[field] = text(data[field])
         yield {"kind": event.kind, "time": event.time, "data": data}
 
 
-def _without_hidden_tests(data: Any) -> Any:
+def _hidden_specs(events: Sequence[Event]) -> dict[str, str]:
+    """Each `PACK:NAME key=value` that was ever hidden, with its name alone. Its seeds and targets are the test."""
+    plans = [event.data for event in events if "plan" in event.data]
+    given = [spec for each in plans for spec in each["arguments"].get("hidden", ())]
+    names = [name for each in plans for name in each["plan"]["checks"]]
+    given += [name.removesuffix(" (hidden)") for name in names if name.endswith(" (hidden)")]
+    # A visible check may start as a hidden one does, and stays whole.
+    specs = {name: name for name in names if not name.endswith(" (hidden)") and pack_check(name)}
+    return {spec.strip(): ":".join(parts[:2]) for spec in given if (parts := pack_check(spec))} | specs
+
+
+def _without_hidden_tests(data: Any, specs: Mapping[str, str]) -> Any:
     """A copy that says only whether they passed. How one failed quotes it, and an export may be fed to a model."""
+    if isinstance(data, str) and specs:
+        longest_first = "|".join(map(re.escape, sorted(specs, key=len, reverse=True)))
+        return re.sub(longest_first, lambda found: specs[found[0]], data)
     if isinstance(data, list):
-        return list(map(_without_hidden_tests, data))
+        return [_without_hidden_tests(item, specs) for item in data]
     if not isinstance(data, dict):
         return data
-    copied = {key: _without_hidden_tests(value) for key, value in data.items()}
+    copied = {key: _without_hidden_tests(value, specs) for key, value in data.items()}
     return copied | {"detail": "", "metrics": {}, "table": None} if data.get("hidden") is True else copied
+
+
+def _quotes_hidden_test(ending: Json) -> bool:
+    checks = (check for proposal in ending["proposals"] for check in proposal["checks"])
+    return any(check["hidden"] and check["detail"] == ending["reason"] != "" for check in checks)
 
 
 def _said(message: Json) -> Json:

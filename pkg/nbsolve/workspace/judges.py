@@ -56,7 +56,8 @@ class Judges:
     def objection(self, name: str, before: str, after: str) -> str | None:
         """Why a file that is no test still may not be changed so."""
         is_setting = {PROJECT_FILE, PROJECT_FOLDER} & set(PurePosixPath(name.lower()).parts)
-        if is_setting and not any(PROJECT_FOLDER in path or path == name for path in self._task.edit):
+        named = (path for path in self._task.edit if PROJECT_FOLDER in path or path == name)
+        if is_setting and not any(map(PurePosixPath(name).is_relative_to, named)):
             return f"{name} says what nbsolve may do. Only an --edit that names it lets it change."
         if not self._active or _NATIVE.fullmatch(name):
             return None

@@ -12,11 +12,11 @@ from glob import escape
 from itertools import chain
 from pathlib import Path
 
+from nbsolve import places
 from nbsolve.changes import Change
 from nbsolve.errors import ToolError, UsageError
 from nbsolve.events import Json
 from nbsolve.notebook import MAX_NOTEBOOK_BYTES, CellDraft, Notebook
-from nbsolve.places import located
 from nbsolve.sandbox import is_secret
 from nbsolve.task import CELL, Edits, Task, is_within
 from nbsolve.workspace.judges import Judges
@@ -50,7 +50,10 @@ class Workspace:
             for file in task.hidden
             for folder in _TRACES
         )
-        self.hidden = (*task.hidden, *chain.from_iterable(traces))
+        # Sessions quote hidden tests and other projects, and NBSOLVE_HOME may lie anywhere.
+        kept = (places.home() / "sessions", places.home() / "index", places.configuration() / "settings.toml")
+        exposed = [path for path in map(Path.resolve, kept) if any(map(path.is_relative_to, self.readable))]
+        self.hidden = (*task.hidden, *chain.from_iterable(traces), *exposed)
         self._mirror = Mirror(scratch / "tree")
         self.copy = self._mirror.place(task.root)
         self._opened: dict[str, File] = {CELL: TextFile(CELL, None, task.cell.source)} if task.cell else {}
@@ -112,7 +115,7 @@ class Workspace:
             return path
         given = self.root / path
         try:
-            real = located(
+            real = places.located(
                 given.relative_to(self.copy) if given.is_relative_to(self.copy) else given, self.root
             )
         except UsageError:
@@ -120,7 +123,7 @@ class Workspace:
         if not real.is_relative_to(self.root) or is_home(self.root):
             raise ToolError(f"{path} is outside the workspace.")
         inner = real.relative_to(self.root)
-        if real in self.hidden or is_secret(inner):
+        if real in self.hidden or is_secret(inner) or self._is_nbsolves(real):
             raise ToolError(f"{path} is not readable.")
         return inner.as_posix()
 
@@ -272,6 +275,11 @@ class Workspace:
         view.judges = judges
         vars(view).pop("editable", None)
         return view
+
+    def _is_nbsolves(self, path: Path) -> bool:
+        """Whether it is among the user's settings or sessions, where those lie inside the project."""
+        own = (folder.resolve() for folder in (places.home(), places.lasting(), places.configuration()))
+        return any(path.is_relative_to(folder) and self.root in folder.parents for folder in own)
 
     def _is_as_saved(self, name: str, text: str) -> bool:
         file = self._open(name)

@@ -29,8 +29,8 @@ from nbsolve.packs.notebook.saved import seconds_of
 from nbsolve.packs.notebook.walk import Walk
 from nbsolve.strategies.choice import Chooser
 from nbsolve.strategies.grafts.notebooks import HOW_TO_REPLY
-from nbsolve.strategies.procedure import LOOP_CALLS
 from nbsolve.strategies.repair import already_passing, asking_to_read
+from nbsolve.task import LOOP_CALLS
 
 _MAX_WALKS, _MAX_READINGS = 5, 4
 

@@ -12,7 +12,7 @@ from nbsolve.phrases import last_line
 from nbsolve.strategies.branches import branches
 from nbsolve.strategies.choice import Choice, Chooser
 from nbsolve.strategies.ending import Ending, proposal_of
-from nbsolve.strategies.procedure import LOOP_CALLS, Kit
+from nbsolve.strategies.procedure import Kit
 from nbsolve.strategies.recall import was_misled
 from nbsolve.strategies.repair import Repair
 from nbsolve.strategies.search import Source, search
@@ -24,7 +24,7 @@ from nbsolve.strategies.stages.progress import NOTHING, Progress
 from nbsolve.strategies.stages.review import reviewed
 from nbsolve.strategies.stages.roles import delegation
 from nbsolve.strategies.stages.whole import checks_of
-from nbsolve.task import Stage, Task
+from nbsolve.task import LOOP_CALLS, Stage, Task
 
 _AUTHORS = ("you", "method", "model", "checks", "reviewer")
 
