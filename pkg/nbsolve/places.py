@@ -34,8 +34,10 @@ def located(given: str | os.PathLike[str], start: Path = Path()) -> Path:
     try:
         path = start / os.path.expanduser(given)  # noqa: PTH111 (pathlib's raises for a name such as `~draft`)
         real = os.path.realpath(as_listed(path))
-    except (OSError, ValueError):
-        raise UsageError(f"{os.fspath(given)!r} is not a valid path.") from None
+        Path(real).exists()  # which raises for a name that is too long
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UsageError(f"{os.fspath(given)[:200]!r} is not a valid path: {cause}.") from None
     if os.path.islink(real) or os.path.realpath(real) != real:  # noqa: PTH114 (it gives up at a loop)
         raise UsageError(f"{given} leads through a link that loops.")
     return Path(real)

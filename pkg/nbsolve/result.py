@@ -84,7 +84,8 @@ class Result:
         return self.state.standing
 
     def to_dict(self) -> Json:
-        return document(self.log)
+        with self.log.showing():
+            return document(self.log)
 
     def apply(self, choice: int | None = None, held: Collection[str] = (), *, git: str | None = None) -> None:
         """Write the changed files, or put the cell below the current one. Nothing is run.
@@ -147,7 +148,8 @@ class Result:
 
         self.log.follow()
         self.review()
-        return export(self.log, format, self._hider())
+        with self.log.showing():
+            return export(self.log, format, self._hider())
 
     def pause(self) -> None:
         """Stop at the next safe point, from any process. `resume` goes on."""
@@ -227,7 +229,8 @@ class Result:
         return values[name]
 
     def __repr__(self) -> str:
-        return views.text(self.state, "nbsolve")
+        with self.log.showing():
+            return views.text(self.state, "nbsolve")
 
     def _repr_html_(self) -> str:
         return views.html(self.state)

@@ -49,9 +49,12 @@ def as_python(source: str) -> str:
 
 def parse(source: str) -> ast.Module:
     """The syntax tree of a cell or a file. Raises SyntaxError."""
-    with suppress(SyntaxError):  # plain Python needs no masking, and so only one parse
-        return ast.parse(source)
-    return ast.parse(as_python(source))
+    try:
+        with suppress(SyntaxError):  # plain Python needs no masking, and so only one parse
+            return ast.parse(source)
+        return ast.parse(as_python(source))
+    except ValueError as error:  # for half of a character, and in some versions for a null
+        raise SyntaxError(str(error)) from None
 
 
 def first_line(node: ast.stmt) -> int:

@@ -1,5 +1,6 @@
 """Checks that run a Python script, any other command, or only the changed modules."""
 
+import re
 from collections.abc import Sequence
 
 from nbsolve.checks import evidence
@@ -10,6 +11,7 @@ from nbsolve.checks.verdict import Check, Verdict
 from nbsolve.events import Json
 from nbsolve.task import Edits
 
+_CARRIAGE_RETURN = re.compile(r"required file not found|\^M|\\r\W")  # in the words of shells and of env
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
@@ -57,7 +59,9 @@ class Command(Check):
             weakness = "Only the command's exit status was seen, and code under test can set that."
             return Verdict("passed", "It exited with 0", (weakness,))
         if done.code in (_NOT_EXECUTABLE, _NOT_FOUND) and not edits:
-            return Verdict("could not run", (output.splitlines() or ["The command was not found."])[-1])
+            said = (output.splitlines() or ["The command was not found."])[-1]
+            hint = ". Is the script saved with CRLF line ends?" * bool(_CARRIAGE_RETURN.search(output))
+            return Verdict("could not run", said + hint)
         return denial(trials, output) or Verdict("failed", f"{output}\nIt exited with {done.code}.".strip())
 
 

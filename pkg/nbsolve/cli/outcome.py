@@ -31,7 +31,8 @@ class Outcome:
     @classmethod
     def of(cls, result: "Result", front: Front, problem: str = "") -> Self:
         succeeded = result.status in SUCCESSES and not problem
-        return cls(result.to_dict(), text(result.state, front.name), result, succeeded, problem)
+        with result.log.showing():
+            return cls(result.to_dict(), text(result.state, front.name), result, succeeded, problem)
 
 
 class Progress:

@@ -33,7 +33,7 @@ def check_for(spec: str, task: Task, packs: Sequence[Pack], hidden: bool = False
         parameters = Parameters(make, Task)
         try:
             check = parameters.from_words(_pairs(settings), task)()
-        except ValueError as error:
+        except (ValueError, OSError) as error:  # the second for what cannot be a file's name
             keys = ", ".join(parameters.schema["properties"])
             raise UsageError(
                 f"The check {spec!r} takes key=value settings ({keys or 'none'}): {error}."

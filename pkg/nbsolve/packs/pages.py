@@ -76,6 +76,6 @@ def _value(text: str) -> Any:
         # A few aliases can spell out gigabytes.
         if not any(isinstance(token, yaml.AliasToken) for token in tokens):
             return yaml.safe_load(entry)["key"]
-    except (yaml.YAMLError, ValueError, TypeError, KeyError, RecursionError):
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         pass
     return text.strip()

@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -155,6 +155,10 @@ class Session:
                     faults.append(f"blob {name[:12]} fails its hash")
         return faults + [f"blob {name[:12]} is missing" for name in sorted(self.state.evidence_blobs - kept)]
 
+    def showing(self) -> AbstractContextManager[None]:
+        """Around a view of the state, since a record that fails its checksum may lack anything."""
+        return self._reading() if self._damaged else nullcontext()
+
     def require_intact(self) -> None:
         """Before it is resumed, forked or applied. Blobs are checked as they are read."""
         self._require_task()
@@ -278,7 +282,7 @@ class Session:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             problem = f"is damaged: {error}" if self._log.exists() else "has been deleted."
             raise UsageError(f"Session {self.id} {problem}") from None
 

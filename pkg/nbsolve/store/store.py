@@ -173,10 +173,12 @@ class Store:
             if known == size and summary.keys() == State(name).summary.keys():
                 return dict(summary)
         session = Session(self.folder / name)
+        with session.showing():
+            summary = session.state.summary
         if not session.state.clock:  # or its status also depends on whether its process lives
             with suppress(OSError):
-                write_whole(copy, json.dumps([session.position, session.state.summary]).encode())
-        return session.state.summary
+                write_whole(copy, json.dumps([session.position, summary]).encode())
+        return dict(summary)
 
 
 def _seconds(age: Age) -> float:

@@ -1,6 +1,5 @@
 """What compilers, linkers and clangd object to, under identities that outlast edits elsewhere."""
 
-import codecs
 import hashlib
 import os
 import re
@@ -143,6 +142,5 @@ def _text(trials: Trials, edits: Edits, path: str) -> str:
 
 def _unescaped(text: str) -> str:
     """Compilers write a fix-it's bytes with C's escapes."""
-    return (
-        codecs.decode(text.encode(), "unicode_escape").encode("latin-1", "replace").decode(errors="replace")
-    )
+    spelt = text.encode(errors="replace").decode("unicode_escape", "replace")
+    return spelt.encode("latin-1", "replace").decode(errors="replace")
