@@ -143,3 +143,19 @@ def test_a_method_with_no_docstring_is_always_shown_with_the_goal(drawn):
     assert "self.items = []" in request.start
     code = request.start.removeprefix("```python\n") + "\n        return len(self.items)\n"
     assert with_function(FILE, "Box.count", code) == FILE.replace(" + 1", "")
+
+
+def test_an_import_inside_the_function_stays_if_the_draft_needs_it():
+    source = "def f(x):\n    import math\n    import json\n    return x\n"
+    merged = with_function(source, "f", "def f(x):\n    return math.floor(x)\n")
+    assert merged == "def f(x):\n    import math\n    return math.floor(x)\n"
+    assert with_function(source, "f", source.replace("return x", "return math.e")).count("import math") == 1
+
+
+@pytest.mark.parametrize(
+    ("above", "is_sent"),
+    [("# Halves x.\n", True), ('"""Halves x."""\n\n', True), ('"""Halves x."""\ndef g(): ...\n', False)],
+)
+def test_what_the_file_says_of_a_function_stands_in_for_its_docstring(above, is_sent):
+    request = draft_request("fix it", f"{above}def f(x):\n    return x\n", "f", FAILURE, 0, [])
+    assert ("Halves x." in request.messages[0].text) == is_sent

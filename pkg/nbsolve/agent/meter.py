@@ -35,7 +35,8 @@ def measure(request: Request, sections: Mapping[str, str], model: Model | None, 
     """How a request fills the context window. `sections` name parts of its messages."""
     counted, record = model.count if model else estimate, _record(model)
     # One by one, so that a message is counted once however many requests repeat it.
-    said = [counted(text) for text in (*(message.written for message in request.messages), request.start)]
+    texts = (*(message.written for message in request.messages), request.start, *request.rated)
+    said = [counted(text) for text in texts]
     unseen = sum(max(0, len(m.verbatim) - len(m.written)) for m in request.messages) // _CHARACTERS_A_TOKEN
     sizes = {name: counted(text).tokens for name, text in sections.items() if text}
     whole = sum(each.tokens for each in said) + unseen + _TOKENS_A_MESSAGE * len(request.messages)
@@ -68,6 +69,7 @@ class Meter:
             request,
             messages=tuple(_rewritten(message, self._secrets.hide) for message in request.messages),
             start=self._secrets.hide(request.start),
+            rated=tuple(map(self._secrets.hide, request.rated)),
         )
         context = measure(request, sections, self._model, self._run.task.budget)
         retries = count()

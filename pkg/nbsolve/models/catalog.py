@@ -18,7 +18,7 @@ from nbsolve.models.protocol import Record
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PROFILES = ("fast", "reasoning")  # every model takes these, if only to change nothing
 _GROUPS = ("endpoints", "models", "profiles")
-_NOT_SETTINGS = ("name", "model", "batch", "continues")
+_NOT_SETTINGS = ("name", "model", "batch", "continues", "rates")
 _GO_WITH_THE_INPUT_PRICE = ("cached_price", "cache_write_price", "long_prompt")
 
 

@@ -46,12 +46,15 @@ class Request:
     start: str = ""
     stop: tuple[str, ...] = ()
     seconds: float = 600  # for the whole response
+    # Only for a model that `rates`: it draws no sample, and replies with `start` and each of these in turn.
+    rated: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Reply:
     message: Message  # includes `Request.start` and the stop text that ended it
     whole: bool  # False when the output limit cut it short: never act on it
+    surprise: float = 0  # of a rated reply, in nats, without the beginning that all of them share
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class Record:
     native_tools: bool = True
     batch: int = 1  # samples worth drawing in one request
     continues: bool = False  # it can finish a reply that was begun for it
+    rates: bool = False  # it can say how likely it finds a given reply
     input_price: float | None = None  # dollars for a million tokens; None is unpriced, never free
     output_price: float | None = None
     cached_price: float | None = None  # None is the input price

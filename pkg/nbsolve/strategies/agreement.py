@@ -1,7 +1,8 @@
 """Which of several fixes that pass a weak check to believe, from how they behave on further inputs.
 
 Fixes that behave alike form a camp, which its most natural member stands for. Two camps are compared in
-points, the unit of a mutant's cost, and each of the model's samples votes on the inputs where they differ.
+points, the unit of a mutant's cost. A model adds to the evidence in two ways: it rates the mutants, and each of
+its samples votes on the inputs where they differ.
 """
 
 import math
@@ -14,6 +15,7 @@ from nbsolve.task import Origin
 REWRITE_COST = 5.0  # with its own vote, a small model's sample ties with a rare mutation
 PLAUSIBLE_COST = 3.0  # a mutant up to this needs no second opinion, unless it has a rival
 CRASH_COST = 4.0  # for raising on every input, where the rival does not
+NATS_A_POINT = 3.0
 PASSING_VOTE, FAILING_VOTE = 2.0, 0.5
 # The lead that settles it: while samples are left; at the end; at the end, if the samples lean the same way.
 EARLY_LEAD, FINAL_LEAD, BACKED_LEAD = 3.0, 2.0, 1.0
@@ -28,6 +30,7 @@ class Reading:
     cost: float  # a mutant's; ignored for a model's sample
     passed: bool  # the visible check
     outputs: tuple[str, ...]  # for each further input, a repr or "!" and an exception's name
+    relief: float | None = None  # how much less it surprises the model than the original does, in nats
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,22 @@ def decide(readings: Sequence[Reading], original: Reading, more: bool) -> Decisi
     return Decision(best.leader, duel.rival.leader, separating, settled)
 
 
+def rival_mutants(readings: Sequence[Reading]) -> list[Reading]:
+    """One for each way to behave, the most natural first."""
+    leaders = (readings[camp.leader] for camp in _camps(readings))
+    return [leader for leader in leaders if leader.origin == "quickfix"]
+
+
 def _camps(readings: Sequence[Reading]) -> list[_Camp]:
+    # A mutant that went unrated was less natural than those that were, so it does no better than the worst.
+    least = min((reading.relief for reading in readings if reading.relief is not None), default=0)
+
+    def cost(reading: Reading) -> float:
+        relief = least if reading.relief is None else reading.relief
+        return reading.cost - relief / NATS_A_POINT if reading.origin == "quickfix" else REWRITE_COST
+
     members = (
-        _Camp(index, reading.cost if reading.origin == "quickfix" else REWRITE_COST, _behaviour(reading))
-        for index, reading in enumerate(readings)
-        if reading.passed
+        _Camp(index, cost(each), _behaviour(each)) for index, each in enumerate(readings) if each.passed
     )
     camps: dict[_Behaviour, _Camp] = {}
     for member in sorted(members, key=lambda member: member.cost):

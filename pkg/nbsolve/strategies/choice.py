@@ -3,13 +3,14 @@
 import ast
 import difflib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbsolve.agent.prompts import is_small
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Call, evidence
-from nbsolve.strategies.agreement import Reading, decide
+from nbsolve.strategies.agreement import Reading, decide, rival_mutants
 from nbsolve.strategies.inputs import further_inputs
+from nbsolve.strategies.ratings import reliefs
 from nbsolve.task import CELL
 from nbsolve.trial.forks import FORKS
 from nbsolve.trial.witness import literal
@@ -29,6 +30,7 @@ class Chooser:
         self._run = run
         self._inputs: dict[Call, list[str]] = {}
         self._outputs: dict[tuple[Call, str], tuple[str, ...]] = {}
+        self._reliefs: dict[str, float] | None = None  # until the model has been asked
 
     def choose(self, more: bool) -> Choice | None:
         """`more` says whether further candidates may still come."""
@@ -103,7 +105,11 @@ class Chooser:
         outputs = {text: row for (call, text), row in self._outputs.items() if call == entry}
         readings = [_reading(attempt, outputs) for attempt in attempts]
         source = run.workspace.read(paths[0], {})
-        decision = decide(readings, Reading(source, "quickfix", 0, False, outputs.get(source, ())), more)
+        original = Reading(source, "quickfix", 0, False, outputs.get(source, ()))
+        decision = decide(self._rated(readings), original, more)
+        if more and not decision.settled and self._may_rate and len(rivals := rival_mutants(readings)) > 1:
+            self._reliefs = reliefs(run, source, [rival.source for rival in rivals])
+            decision = decide(self._rated(readings), original, more)
         if decision.best is None or (more and not decision.settled):
             return None
         best = attempts[decision.best]
@@ -127,6 +133,14 @@ class Chooser:
         return Choice(
             [best, attempts[decision.rival]], f"Two fixes pass the checks. {difference} Which is right?"
         )
+
+    @property
+    def _may_rate(self) -> bool:
+        model = self._run.model
+        return bool(self._reliefs is None and model and model.record.rates and self._run.is_selected("model"))
+
+    def _rated(self, readings: Sequence[Reading]) -> list[Reading]:
+        return [replace(reading, relief=(self._reliefs or {}).get(reading.source)) for reading in readings]
 
     def _entry(self, entry: Call | None, attempts: Sequence[Attempt]) -> Call | None:
         """The call that stands for the function to compare by. Its inputs are made once."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from nbsolve.agent.meter import Meter
 from nbsolve.agent.run import Run
 from nbsolve.events import Json
-from nbsolve.models import Request
+from nbsolve.models import Message, Reply, Request
 
 Prompt = tuple[str, ...]  # a request's messages and the start of its reply, as they were sent
 
@@ -19,21 +19,28 @@ class Sampler:
 
     def draw(self, request: Request, sections: Mapping[str, str]) -> list[str]:
         """The texts of one batch, without those that were cut short."""
+        return [reply.message.text for reply in self.replies(request, sections) if reply.whole]
+
+    def replies(self, request: Request, sections: Mapping[str, str]) -> list[Reply]:
         secrets, texts = self._run.secrets, (*(message.text for message in request.messages), request.start)
-        if batches := self._earlier.get(tuple(map(secrets.hide, texts))):
-            return [secrets.restore(text, self._run.workspace.has_read) for text in batches.popleft()]
-        return [reply.message.text for reply in self._meter.ask(request, sections) if reply.whole]
+        if not (batches := self._earlier.get(tuple(map(secrets.hide, texts)))):
+            return self._meter.ask(request, sections)
+        return list(map(self._restored, batches.popleft()))
+
+    def _restored(self, logged: Json) -> Reply:
+        text = self._run.secrets.restore(logged["message"]["text"], self._run.workspace.has_read)
+        return Reply(**{**logged, "message": Message("assistant", text)})
 
     @cached_property
-    def _earlier(self) -> Mapping[Prompt, deque[Sequence[str]]]:
+    def _earlier(self) -> Mapping[Prompt, deque[Sequence[Json]]]:
         events = self._run.session.events()
         resumed = max((at for at, event in enumerate(events) if event.kind == "resumed"), default=0)
-        found: defaultdict[Prompt, deque[Sequence[str]]] = defaultdict(deque)
+        found: defaultdict[Prompt, deque[Sequence[Json]]] = defaultdict(deque)
         for event in events[:resumed]:
             if event.kind == "request":
                 prompt = self._prompt_of(event.data)
             elif event.kind == "response" and (replies := event.data["replies"]):
-                found[prompt].append([reply["message"]["text"] for reply in replies if reply["whole"]])
+                found[prompt].append(replies)
         return found
 
     def _prompt_of(self, request: Json) -> Prompt:

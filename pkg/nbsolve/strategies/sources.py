@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from textwrap import shorten
 
 from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.context import first_request
@@ -27,11 +28,13 @@ from nbsolve.strategies.stuck import Rut
 from nbsolve.syntax import first_line, parse
 from nbsolve.task import Candidate, Edits
 from nbsolve.workspace import is_notebook
+from nbsolve.workspace.habits import ended_like
 
 Batches = Iterator[Iterable[Candidate]]
 
 _MAX_SUSPECTS, _MAX_DRAFTED, _MAX_SURVIVORS = 4, 3, 40
 _MAX_ECHO = 1500  # characters of the diff that a reply was taken to mean
+_MAX_NOTE = 300
 _SIFT_SECONDS = 10  # for each function, and again for the whole checks of its survivors
 
 
@@ -109,8 +112,9 @@ def conversed(
             conversation.tell(f"{error}{advice(str(error), None)}")
             continue
         tried = len(run.attempts)
+        said = shorten(run.secrets.hide(reply.partition("```")[0]), _MAX_NOTE) if desk.edits != before else ""
         for edits in options:
-            yield [Candidate(edits, "model")]
+            yield [Candidate(edits, "model", said and f"The model says: {said}")]
         attempt = run.attempts[tried]
         objection = failure_text(attempt) or f"{' '.join(attempt.doubts)} Keep what the code meant."
         change = run.workspace.diff(attempt.candidate.edits)[:_MAX_ECHO] if desk.edits == before else ""
@@ -141,8 +145,9 @@ def _drafted(run: Run, sampler: Sampler, path: str, function: str, drawn: int) -
     for reply in sampler.draw(request, {"code": request.start}):
         for code in blocks_of(reply)[:1]:
             with suppress(ToolError):
-                if merged := with_function(source, function, code):
-                    batch.append(Candidate(run.workspace.edited({}, path, merged), "model"))
+                merged = with_function(source, function, code) or source
+                if edits := run.workspace.edited({}, path, ended_like(source, merged)):
+                    batch.append(Candidate(edits, "model"))
     return batch
 
 

@@ -23,6 +23,7 @@ from nbsolve.trial.traces import Traces
 # A variant that takes this much longer than the usual one probably loops, and waits for a second round.
 _SLOW_SECONDS, _SLOW_FACTOR = 0.008, 8
 _MAX_LOOPS = 12  # of those that use all of their time in the second round
+_MAX_UNDECIDED = 2
 _PASSED, _FAILED, _SLOW, _KILLED = "passed", "failed", "slow", "killed"
 
 
@@ -53,6 +54,8 @@ class Sieve:
             if (loops := loops + (outcome == _KILLED)) == _MAX_LOOPS:
                 break
         self.alive = [index for index in outcomes if outcomes[index] == _PASSED]
+        if not (self.alive or is_first):  # the test may be a slow one, which only the real check can wait for
+            self.alive = [index for index in outcomes if outcomes[index] == _KILLED][:_MAX_UNDECIDED]
 
     def keep_swapped(self, test: Callable[[], object], given: object = None) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""

@@ -170,3 +170,15 @@ def test_a_folder_that_cannot_run_is_refused_by_name(converted, tmp_path, change
     (folder / "config.json").write_text(json.dumps(config | change))
     with pytest.raises(ModelError, match=named):
         open_model(f"local:{folder}", home=tmp_path).complete(STORY, ignore)
+
+
+def test_a_likelier_reply_is_rated_less_surprising_whatever_is_rated_beside_it(model):
+    start = "```python\ndef area(width, height):\n    return"
+    endings = (" width - width\n", " width * height\n", " width * height\n" + "# no\n" * 40, " width")
+    response = model.complete(Request(COPY, start=start, rated=endings), ignore)
+    assert [reply.message.text for reply in response.replies] == [start + ending for ending in endings]
+    wrong, right, longer, shared = (reply.surprise for reply in response.replies)
+    assert shared == 0 < right < min(wrong, longer) - 3
+    assert response.output_tokens == 0
+    again = model.complete(Request(COPY, start=start, rated=endings[:2]), ignore).replies
+    assert again[0].surprise - again[1].surprise == pytest.approx(wrong - right, abs=0.5)

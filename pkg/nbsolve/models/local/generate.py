@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nbsolve.errors import ModelError
 from nbsolve.models.local.chat import Chat
 from nbsolve.models.local.network import Network
 from nbsolve.models.protocol import Message, Progress, Reply, Request, Response
 
 TEMPERATURE, TOP_K, TOP_P = 0.6, 40, 0.95
-CHUNK = 64  # prompt tokens in one pass: a cancelled request stops after the pass that is under way
 GUESSES = 8  # at most, for one sample in one pass
 
 
@@ -71,18 +69,11 @@ class Sample:
 def generate(
     network: Network, chat: Chat, request: Request, random: np.random.Generator, progress: Progress
 ) -> Response:
-    prompt, context = chat.prompt(request.messages, request.start), network.shape.context
-    if len(prompt) >= context:
-        raise ModelError(f"the request has {len(prompt):,} tokens, and the model's context holds {context:,}")
-    limit = min(request.max_tokens, context - len(prompt))
+    prompt = chat.prompt(request.messages, request.start)
+    limit = min(request.max_tokens, network.room_after(prompt))
     samples = [Sample(chat, request, prompt, limit, own) for own in random.spawn(request.samples)]
 
-    shared = samples[0].tokens[:-1]
-    for begin in range(network.recall(shared), len(shared), CHUNK):
-        progress("reading", begin / len(shared))
-        network.grow(begin - 1, shared[begin : begin + CHUNK])
-        network.run(score=False)
-
+    network.read(samples[0].tokens[:-1], progress)
     while active := [sample for sample in samples if not sample.reply]:
         progress("writing", None)
         moves = network.keep([sample.slot for sample in active])

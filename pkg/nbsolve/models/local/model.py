@@ -33,10 +33,8 @@ class LocalModel:
     @property
     def record(self) -> Record:
         context = Shape.read(self._folder).context if self._folder.exists() else CONTEXT
-        record = Record(
-            self._name, context, native_tools=False, batch=4, continues=True, input_price=0, output_price=0
-        )
-        return replace(record, **self._overrides)
+        free = Record(self._name, context, native_tools=False, batch=4, input_price=0, output_price=0)
+        return replace(free, continues=True, rates=True, **self._overrides)
 
     def count(self, text: str) -> Count:
         if not self._folder.exists():
@@ -56,6 +54,7 @@ class LocalModel:
 
         from nbsolve.models.local.generate import generate
         from nbsolve.models.local.network import Network
+        from nbsolve.models.local.rate import rate
 
         with _turn:
             try:
@@ -63,9 +62,10 @@ class LocalModel:
                     report("loading", None)
                     _loaded.clear()
                     _loaded[self._folder] = Network(self._folder)
-                return generate(
-                    _loaded[self._folder], _chat(self._folder), request, default_rng(seed), report
-                )
+                network, chat = _loaded[self._folder], _chat(self._folder)
+                if request.rated:
+                    return rate(network, chat, request, report)
+                return generate(network, chat, request, default_rng(seed), report)
             except NbsolveError:
                 raise
             except Exception as error:  # onnxruntime's errors share no narrower base

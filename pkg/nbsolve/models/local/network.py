@@ -14,9 +14,12 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from nbsolve.errors import ModelError
 from nbsolve.models.local.shape import Shape
+from nbsolve.models.protocol import Progress
 
 ROOT = -1  # the parent of a text's first token
+CHUNK = 64  # given tokens in one pass: a cancelled request stops after the pass that is under way
 _ROOM = 256  # spare slots after the cache is resized
 
 
@@ -61,6 +64,21 @@ class Network:
         if self._cache.shape[3] > 4 * (len(tokens) + _ROOM):
             self._resize(len(tokens))
         return self._computed
+
+    def room_after(self, tokens: Sequence[int]) -> int:
+        context = self.shape.context
+        if len(tokens) >= context:
+            raise ModelError(
+                f"the request has {len(tokens):,} tokens, and the model's context holds {context:,}"
+            )
+        return context - len(tokens)
+
+    def read(self, tokens: Sequence[int], progress: Progress) -> None:
+        """Hold just these tokens, each in the slot of its position."""
+        for begin in range(self.recall(tokens), len(tokens), CHUNK):
+            progress("reading", begin / len(tokens))
+            self.grow(begin - 1, tokens[begin : begin + CHUNK])
+            self.run(score=False)
 
     def keep(self, leaves: Sequence[int]) -> dict[int, int]:
         """Forget all but these computed slots and their ancestors, and return their new slots."""

@@ -72,7 +72,7 @@ def _merged(site: Site, draft: Site) -> str:
             helpers.replace("\n", site.newline),
             site.source[above : site.line_starts[function.lineno - 1]],
             signature + docstring,
-            (_body(site, draft) + methods).replace("\n", site.newline),
+            (_kept_imports(site, draft) + _body(site, draft) + methods).replace("\n", site.newline),
             site.source[site.line_span(function)[1] :],
         )
     )
@@ -84,6 +84,13 @@ def _has_new_parameters(site: Site, draft: Site) -> bool:
         return [part.arg if isinstance(part, ast.arg) else ast.dump(part) for part in parts]
 
     return parameters(site.function.args) != parameters(draft.function.args)
+
+
+def _kept_imports(site: Site, draft: Site) -> str:
+    """Those inside the user's function, where the draft relies on them as if they stood outside."""
+    wanted = free_in(draft.function).difference(*map(bound_by, [*draft.module.body, *draft.function.body]))
+    imports = (node for node in site.function.body if isinstance(node, _Import) and site.begins_line(node))
+    return "".join(f"{site.indent(node)}{site.text(node)}\n" for node in imports if bound_by(node) & wanted)
 
 
 def _body(site: Site, draft: Site) -> str:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from inspect import cleandoc
 from itertools import takewhile
 from textwrap import dedent
 
@@ -9,7 +10,7 @@ from nbsolve.models.protocol import Message, Request
 from nbsolve.strategies.agreement import Reading
 from nbsolve.strategies.drafts.parts import bound_by, free_in, head_of, signature_of, whole
 from nbsolve.strategies.mutations.site import Function, Site, definitions
-from nbsolve.syntax import lines_of
+from nbsolve.syntax import first_line, lines_of
 
 BATCH = 4
 _FENCE = "```"
@@ -37,23 +38,29 @@ def draft_request(
         plan = [(True, head), (False, head)]
     mends, begun = plan[drawn // BATCH % len(plan)]
     body = code[len(head) :] if code.startswith(head) else None
-    if mends or not site.docstring:  # the docstring is in the begun reply, so it is not sent twice
+    description = "" if site.docstring else _description(site)  # a docstring is in the begun reply
+    if mends or not (site.docstring or description):
         shown = dedent(code if body is None else signature_of(site) + body)
         text = f"This function has a bug.\n{_FENCE}python\n{shown.rstrip()}\n{_FENCE}\n"
         text += f"This test fails:\n{failure.strip()[-_FAILURE:]}\nFix the bug."
     else:
         text = f"Write the Python function `{site.function.name}`, with no comments or tests."
+    text += f"\nIt is described as:\n{description}" * bool(description)
     if len(goal.split()) > 3:  # more than "fix it"
         text += f"\n{goal}"
-    start = f"{_FENCE}python\n{_context(site)}{dedent(_enclosure(site) + begun).rstrip()}"
     return Request(
         (Message("user", text.replace(site.newline, "\n")),),
         max_tokens=min(max(256, len(body or code) // 2), 2048),
         samples=BATCH,
         temperature=0.8,
-        start=start.replace(site.newline, "\n"),
+        start=reply_begun(site, begun).rstrip(),
         stop=(_FENCE,),
     )
+
+
+def reply_begun(site: Site, lines: str) -> str:
+    """A reply as far as these first lines of the function, after what it needs from its file."""
+    return f"{_FENCE}python\n{_context(site)}{dedent(_enclosure(site) + lines)}".replace(site.newline, "\n")
 
 
 def _trusted(site: Site, readings: Sequence[Reading]) -> str:
@@ -65,6 +72,17 @@ def _trusted(site: Site, readings: Sequence[Reading]) -> str:
     versions = [site.lines, *(lines_of(m.source) for m in mutants if m.cost <= cheapest + 1)]
     shared = takewhile(lambda row: len(set(row)) == 1, zip(*versions, strict=False))
     return "".join([row[0] for row in shared][site.function.lineno - 1 :])
+
+
+def _description(site: Site) -> str:
+    """What else the file says of the function: the comment above it or, if it is alone, the file's prose."""
+    above = reversed(site.lines[: first_line(site.function) - 1])
+    comment = [line.strip() for line in takewhile(lambda line: line.lstrip().startswith("#"), above)]
+    if comment or list(definitions(site.module)) != [site.function]:
+        return "\n".join(line.lstrip("# ") for line in reversed(comment))[-_HELPER:]
+    values = (statement.value for statement in site.module.body if isinstance(statement, ast.Expr))
+    prose = (value.value for value in values if isinstance(value, ast.Constant))
+    return next((cleandoc(text)[:_HELPER] for text in prose if isinstance(text, str)), "")
 
 
 def _context(site: Site) -> str:

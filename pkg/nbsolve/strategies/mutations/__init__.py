@@ -12,8 +12,8 @@ from nbsolve.strategies.mutations.naturalness import oddities
 from nbsolve.strategies.mutations.site import RARE, Edit, Function, Site
 from nbsolve.strategies.mutations.statements import statement_edits
 
-MOST_MUTANTS = 2000
-MOST_NODES = 500_000  # over all mutants, so that a very long function gets fewer and is no slower
+MOST_MUTANTS = 4000
+MOST_NODES = 800_000  # over all mutants, so that a very long function gets fewer and is no slower
 
 
 @dataclass(frozen=True)

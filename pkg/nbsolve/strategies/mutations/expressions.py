@@ -156,6 +156,9 @@ def _names(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
         case ast.Call() | ast.Subscript(ctx=ast.Load()) | ast.BinOp():
             yield from ((name, RARE) for name in site.variables)
             yield from ((f"-{name}", RARE) for name in site.variables)
+    if isinstance(node, ast.Subscript):  # the wrong element is read or set
+        others = (site.text(other) for other in site.parents if isinstance(other, ast.Subscript))
+        yield from ((other, RARE) for other in dict.fromkeys(others))
 
 
 def _siblings(name: str) -> list[str]:
@@ -229,6 +232,8 @@ def _missing(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
     for name in site.variables if isinstance(node, ast.Name) else site.unused:
         yield from ((f"{atom}[{part}]", FAR_FETCHED) for part in (f":{name}", f"{name}:", name))
         yield from ((f"{operand(site, node, SIGN)} {sign} {name}", FAR_FETCHED) for sign in "+-*")
+    for name in site.variables if isinstance(parent, ast.Return | ast.Assign) else ():
+        yield f"{name} + {operand(site, node, SUM + 1)}", FAR_FETCHED
     match node:
         case ast.Call(func=ast.Name("range"), args=[stop]):
             yield f"range(1, {site.text(stop)})", LIKELY

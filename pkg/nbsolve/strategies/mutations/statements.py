@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from nbsolve.strategies.mutations.expressions import symbols
-from nbsolve.strategies.mutations.site import COMMON, LIKELY, RARE, Definition, Edit, Site
+from nbsolve.strategies.mutations.site import COMMON, FAR_FETCHED, LIKELY, RARE, Definition, Edit, Site
 from nbsolve.strategies.mutations.splice import between, exchange
 from nbsolve.syntax import lines_in_strings, lines_of
 
@@ -86,6 +86,10 @@ def _missing(site: Site, node: ast.stmt) -> Iterator[Edit]:
         for name in dict.fromkeys(name for name in tested if name in site.variables):
             for step in ("+= 1", "-= 1"):
                 yield Edit(end, end, f"{site.indent(node.body[0])}{name} {step}{site.newline}", LIKELY)
+    if isinstance(loop := site.parents[node], ast.For | ast.While):  # a variable that is never updated
+        for name in _never_set_in(site, loop):
+            for other in site.variables:
+                yield Edit(end, end, f"{site.indent(node)}{name} = {other}{site.newline}", FAR_FETCHED)
     if isinstance(node, ast.If) and isinstance(site.parents[node], ast.For | ast.While):
         yield Edit(end, end, f"{site.indent(node.body[0])}break{site.newline}", RARE)
     if isinstance(node, ast.Expr | ast.AugAssign):  # it should depend on a value that nothing reads
@@ -95,6 +99,20 @@ def _missing(site: Site, node: ast.stmt) -> Iterator[Edit]:
             for other in site.variables:
                 for symbol in ("==", "!="):
                     yield Edit(start, end, f"{indent}if {other} {symbol} {name}:{site.newline}{body}", RARE)
+
+
+def _never_set_in(site: Site, loop: ast.stmt) -> list[str]:
+    """The variables that begin as a constant, which is how one starts that a loop should carry along."""
+    begun = [
+        node.targets[0].id
+        for node in site.parents
+        if isinstance(node, ast.Assign)
+        and isinstance(node.targets[0], ast.Name)
+        and isinstance(node.value, ast.Constant)
+        and node.lineno < loop.lineno
+    ]
+    updated = {n.id for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return [name for name in dict.fromkeys(begun) if name not in updated]
 
 
 def _moved(site: Site, block: list[ast.stmt], indent: str) -> str:
