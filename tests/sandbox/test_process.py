@@ -106,6 +106,12 @@ def test_memory_is_limited_for_the_whole_tree(box, grab):
     assert done.code == 137 and "more than 100 MB of memory" in done.output
 
 
+@pytest.mark.slow
+def test_a_tree_that_starts_too_many_processes_late_is_stopped(quick_box):
+    done = quick_box.shell("sleep 0.3; for _ in {1..1030}; do sleep 60 & done; wait")
+    assert done.code == 137 and "more than 1024 processes" in done.output
+
+
 def test_reserved_mapped_and_forked_memory_is_free(quick_box):
     with (quick_box.project / "big").open("wb") as file:
         file.truncate(110 << 20)

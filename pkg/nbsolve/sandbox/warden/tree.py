@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,9 +19,10 @@ _SHARED = re.compile(rb"^\S+ rw.s .* /(?:dev/zero|dev/shm/|memfd:).*\n(?:.*\n)*?
 
 def watch(memory: int, disk: Disk, is_wanted: Callable[[], bool], pause: float) -> str:
     """Wait until this process's tree breaks a limit, and say which, or until it is no longer wanted."""
+    strangers: set[int] = set()
     while is_wanted():
         began = time.thread_time()
-        tree = descendants(os.getpid())
+        tree = descendants(os.getpid(), strangers)
         if len(tree) > MAX_PROCESSES:
             return stopped(f"it started more than {MAX_PROCESSES} processes")
         # A count can be too high while processes that share pages come and go, so it is made again.
@@ -44,8 +45,11 @@ def notice_in(output: str) -> str:
     return last if last.startswith(_STOPPED) else ""
 
 
-def descendants(pid: int) -> dict[int, int]:
-    """Each one's resident bytes, by its id."""
+def descendants(pid: int, strangers: set[int] | None = None) -> dict[int, int]:
+    """Each one's resident bytes, by its id.
+
+    `strangers` keeps the other processes from one call to the next, so that each is read only once.
+    """
     if sys.platform != "linux":
         import psutil
 
@@ -55,10 +59,19 @@ def descendants(pid: int) -> dict[int, int]:
                 with suppress(psutil.Error):
                     sizes[process.pid] = process.memory_info().rss
         return sizes
+    strangers = set() if strangers is None else strangers
+    present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    strangers &= present
     children: defaultdict[int, dict[int, int]] = defaultdict(dict)
-    for child, parent, resident in _linux_processes():
+    for child, parent, resident in _linux_processes(present - strangers - {pid}):
         children[parent][child] = resident
-    found, pending = {}, [pid]
+    # One whose parent ended during this look may be in the tree, so only a known line of descent counts.
+    strangers.update(_below(children, {0, *strangers} & children.keys()))
+    return _below(children, [pid])
+
+
+def _below(children: dict[int, dict[int, int]], parents: Iterable[int]) -> dict[int, int]:
+    found, pending = {}, list(parents)
     while pending:
         generation = children.pop(pending.pop(), {})
         found.update(generation)
@@ -72,13 +85,13 @@ def kill_descendants(pid: int) -> None:
             os.kill(descendant, _SIGKILL)
 
 
-def _linux_processes() -> Iterator[tuple[int, int, int]]:
+def _linux_processes(ids: Iterable[int]) -> Iterator[tuple[int, int, int]]:
     """Ids, parents and resident bytes. An image need not have psutil."""
     page = os.sysconf("SC_PAGE_SIZE")
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+    for pid in ids:
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
-            yield int(name), int(fields[1]), int(fields[21]) * page
+            yield pid, int(fields[1]), int(fields[21]) * page
 
 
 def _exceeds(tree: dict[int, int], memory: int) -> bool:
