@@ -71,6 +71,7 @@ def test_what_is_not_to_be_had_is_told_and_the_rest_is_mended_and_can_be_applied
     result = repair(*cells, apply=True)
     assert (result.status, result.applied) == ("unverified", False)
     assert "only partly mended. Could not be run here: cells 0, 1, 3." in result.reason
+    assert "%pip install no_such_package" in result.reason
     for told in (
         "%pip install no_such_package",
         "no `absent.csv`",

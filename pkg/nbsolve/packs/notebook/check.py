@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from posixpath import basename
 
 from nbsolve.checks.guards import lost_asserts
@@ -22,11 +23,16 @@ class NotebookRuns(Check):
         self.name = f"{notebook} runs from the top" + (", and its asserts hold" if self.behavioural else "")
         self.activity: Activity = lambda doing, share: None
         self.walks: dict[str, Walk] = {}  # the clean ones, by snapshot: none is made twice
+        self._rounds = count(1)
 
     def walk(self, trials: Trials, edits: Edits) -> Walk:
         """One that has not begun."""
         graph = Graph(tuple(trials.workspace.cells(self._notebook, edits)))
-        return Walk(Kernel(trials, self._notebook, edits, self.activity), graph)
+        again = f" (run {number} from the top)" if (number := next(self._rounds)) > 1 else ""
+        kernel = Kernel(
+            trials, self._notebook, edits, lambda doing, share: self.activity(doing + again, share)
+        )
+        return Walk(kernel, graph)
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
         if (snapshot := trials.workspace.digest(edits)) not in self.walks:

@@ -129,7 +129,22 @@ def label(cell: CellDraft) -> str:
 
 
 def labels(cells: Iterable[CellDraft]) -> str:
-    names = [label(cell) for cell in cells]
+    return _together([label(cell) for cell in cells])
+
+
+def summary(notes: Iterable[str]) -> str:
+    """The notes on many changes, with each reason given once."""
+    places: dict[str, list[str]] = {}
+    for note in (part for each in notes for part in re.split(r"; (?=cell \d+: )", each)):
+        found = re.fullmatch(r"(cell \d+): (.*)", note)
+        places.setdefault(found[2] if found else note, []).extend([found[1]] if found else [])
+    return "; ".join(
+        f"{_together(list(dict.fromkeys(names)))}: {reason}" if names else reason
+        for reason, names in places.items()
+    )
+
+
+def _together(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"cells {', '.join(name.removeprefix('cell ') for name in names)}"
 
 

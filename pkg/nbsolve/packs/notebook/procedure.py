@@ -23,10 +23,12 @@ from nbsolve.packs import (
 )
 from nbsolve.packs.notebook.check import NotebookRuns
 from nbsolve.packs.notebook.goals import asks_for_more
+from nbsolve.packs.notebook.graph import summary
 from nbsolve.packs.notebook.kernel import TooSlow
 from nbsolve.packs.notebook.mending import Draft, Mender
 from nbsolve.packs.notebook.saved import seconds_of
 from nbsolve.packs.notebook.walk import Walk
+from nbsolve.phrases import last_line
 from nbsolve.strategies.choice import Chooser
 from nbsolve.strategies.grafts.notebooks import HOW_TO_REPLY
 from nbsolve.strategies.repair import already_passing, asking_to_read
@@ -175,6 +177,8 @@ class NotebookRepair(Repair):
             "Could not be run here": walk.named("outside", "expensive"),
         }
         reason = " ".join(f"{what}: {cells}." for what, cells in told.items() if cells)
+        if not walk.named("broken") and (outside := walk.of_kind("outside")):
+            reason += f" {last_line(outside[0].verdict.detail)}"
         if walk.named("broken") and not run.model:
             reason += " No quick fix mends that, and there is no model to ask (--model)."
         if not changed:
@@ -201,7 +205,7 @@ class NotebookRepair(Repair):
     def _candidate(self, run: Run, draft: Draft) -> Candidate:
         edits = run.workspace.with_cells({}, self._name, draft.cells)
         source = "model" if draft.origin == "model" else "quick fixes"
-        return Candidate(edits, draft.origin, "; ".join(draft.notes), source=source)
+        return Candidate(edits, draft.origin, summary(draft.notes), source=source)
 
     def _walk_of(self, run: Run, attempt: Attempt) -> Walk:
         return self._check.walks[run.workspace.digest(attempt.candidate.edits)]

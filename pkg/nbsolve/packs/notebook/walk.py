@@ -8,7 +8,7 @@ from typing import Literal
 from nbsolve.checks import evidence
 from nbsolve.checks.cell import paths_in
 from nbsolve.packs import Candidate, Json, Verdict
-from nbsolve.packs.notebook import saved
+from nbsolve.packs.notebook import outputs, saved
 from nbsolve.packs.notebook.graph import Cells, Graph, label, labels, rewritten
 from nbsolve.packs.notebook.kernel import Kernel, Ran
 from nbsolve.packs.notebook.order import whereabouts
@@ -33,6 +33,7 @@ class Walk:
     problems: list[Problem] = field(default_factory=list)
     lacking: set[str] = field(default_factory=set)  # the names that a failure has left unmade or unfinished
     produced: dict[str, bytes] = field(default_factory=dict)
+    agreed: dict[int, bool | None] = field(default_factory=dict)  # with each cell's saved output
     witnessed: Json = field(default_factory=lambda: {"compared": [], "calls": [], "rigged": ""})
 
     def go(self, mend: Callable[["Walk", Ran], Cells | None] = lambda walk, ran: None) -> None:
@@ -105,7 +106,8 @@ class Walk:
             detail = "\n".join(filter(None, [left, *self._told(stopped)]))
             return replace(first, detail=detail, diagnosis="", needs=needs)
         count = sum(self.graph.cells[position].source not in self.kernel.skipped for position in self.graph)
-        told = [f"{count} of {len(self.graph.inputs)} code cells ran", left, saved.old_divisions(self.graph)]
+        told = [f"{count} of {len(self.graph.inputs)} code cells ran", left]
+        told += [outputs.comparison(self.graph.cells, self.agreed), saved.old_divisions(self.graph)]
         ran = ". ".join(filter(None, told))
         return evidence.confirmed(self.witnessed, ran) if asserts else Verdict("passed", ran)
 
@@ -148,6 +150,7 @@ class Walk:
         if not ran.passed:
             return ran
         assert ran.trial.report
+        self.agreed[position] = outputs.agrees(cell, ran.trial.output)
         self.witnessed["compared"] += ran.trial.report["compared"]
         self.witnessed["rigged"] = self.witnessed["rigged"] or ran.trial.report["rigged"]
         if self.lacking & graph.inputs[position].keys():
