@@ -257,3 +257,11 @@ def test_a_module_defined_elsewhere_is_wrapped_by_name():
     assert ast.parse(edited)
     assert by_kernel(copy.deepcopy(execute(edited)["layer"])(X))
     assert not by_kernel(nn.LayerNorm(8)(X))
+
+
+def test_the_calls_that_went_each_way_are_counted():
+    x, w = torch.randn(2, 8), torch.randn(8)
+    fast = tuned(norm, x, w)
+    for rows in (x, x, x[:1]):
+        fast(rows, w)
+    assert fast.calls == {"kernel": 2, "original": 1}

@@ -31,6 +31,12 @@ def codes(code: CodeType) -> Iterator[CodeType]:
             yield from codes(constant)
 
 
+def unplaced(code: CodeType) -> CodeType:
+    """Equal for the same code on other lines."""
+    constants = tuple(unplaced(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_name=code.co_qualname, co_firstlineno=1, co_linetable=b"", co_consts=constants)
+
+
 def execute(text: str) -> dict[str, Any]:
     file = f"<kernel {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)  # Triton reads its source

@@ -5,6 +5,7 @@ def {decorator}(original):
     """Runs a tuned kernel on the inputs that it was proved for, and `original` on any others.
 
     That includes whenever a gradient is needed. Tune again after editing the original.
+    The result's `calls` counts how often each has run.
     """
     import warnings
     from functools import cache, wraps
@@ -58,6 +59,7 @@ def {decorator}(original):
 
     plain, _unwrapped = (torch.Tensor, torch.nn.Parameter), unwrap(original)
     kernel, usable, _omitted = None, True, object()
+    calls = {{"kernel": 0, "original": 0}}
 
     def kernel_or_original({names}):
         nonlocal kernel, usable
@@ -72,17 +74,20 @@ def {decorator}(original):
         if proved:
             try:
                 kernel = kernel or build()
+                calls["kernel"] += 1
 {call}
             except Exception as error:  # no Triton or no C compiler, say
                 usable = False
                 warnings.warn(f"{label} runs without its kernel: {{error!r}}", stacklevel=2)
+        if not torch.compiler.is_compiling():  # or each new count would be compiled afresh
+            calls["original"] += 1
         return original({arguments})
 
     @wraps(original)
     def guarded({parameters}):
 {defaults}        return kernel_or_original({passed})
 
-    guarded.tuned = guarded
+    guarded.tuned, guarded.calls = guarded, calls
     return guarded
 '''
 HELPERS = {  # each is there only if a condition calls it
@@ -113,7 +118,7 @@ ON_DEVICE = {
 }
 # A parameter or a tensor of the user's must not hide one of these.
 OWN_NAMES = frozenset({
-    *HELPERS, "build", "digest", "error", "fits", "float", "frozenset", "hasattr", "id", "isinstance",
+    *HELPERS, "build", "calls", "digest", "error", "fits", "float", "frozenset", "hasattr", "id", "isinstance",
     "kernel", "len", "list", "map", "original", "outputs", "own", "proved", "repr",
     "same", "set", "sorted", "torch", "transformed", "tuple", "type", "unwrap",  "usable", "warnings",
 })  # fmt: skip

@@ -44,7 +44,7 @@ from nbsolve.packs.operator.tuning.bench import (
     Timing,
     times,
 )
-from nbsolve.packs.operator.tuning.placing import home_of, placed
+from nbsolve.packs.operator.tuning.placing import beyond_the_cell, home_of, placed
 from nbsolve.packs.operator.tuning.request import Request
 from nbsolve.packs.operator.tuning.variants import BLANK_REQUEST, variants
 from nbsolve.views import tuning as words
@@ -253,6 +253,8 @@ class Tuning(Procedure):
         [delivery] = [verdict.artifacts["delivery"] for _, verdict in attempt.verdicts if verdict.artifacts]
         edits = placed(self.request, run.workspace, self._home, delivery)
         proposal = proposal_of(run, replace(attempt, candidate=replace(attempt.candidate, edits=edits)))
+        if CELL in edits and (advice := beyond_the_cell(self.request, delivery)):
+            _note(run, advice)
         caveats = words.caveats(run.session.state.findings)
         proposal |= {
             "code": edits.get(CELL, delivery["text"]),
