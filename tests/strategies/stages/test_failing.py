@@ -3,6 +3,8 @@
 import pytest
 
 import nbsolve
+from nbsolve.models import Message, Record, Reply, Response
+from nbsolve.models.counting import estimate
 
 SOUND = {
     "shop/__init__.py": "",
@@ -174,3 +176,24 @@ def test_tests_that_all_run_the_same_faults_are_tried_alone(project):
         """
     result = solve(project({"till.py": code, "test_till.py": tests}))
     assert (result.status, sorted(done(result))) == ("verified", ["Totals::test_fee", "Totals::test_tip"])
+
+
+def test_a_model_does_not_wait_for_a_search_of_each_case_of_one_test(project, monkeypatch):
+    class Small:
+        record, count = Record("small", batch=1, continues=True), staticmethod(estimate)
+
+        def complete(self, request, progress):
+            return Response((Reply(Message("assistant", "No idea."), True),), 1, 1)
+
+    monkeypatch.setattr("nbsolve.plan.open_model", lambda *_, **__: Small())
+    code = "def word(n):\n    return str(n)\n\ndef label(n):\n    return word(n)\n"
+    tests = """\
+        import pytest
+        from calc import label
+
+        @pytest.mark.parametrize("n", [1, 2, 3])
+        def test_label(n):
+            assert label(n) == f"{n} items"
+        """
+    result = solve(project({"calc.py": code, "test_calc.py": tests}), model="local", max_calls=1)
+    assert ([stage["name"] for stage in result.stages], result.calls) == (["1. test_label[1]"], 1)

@@ -6,7 +6,7 @@ fail through them. A stage's check is the task's, without the other failing test
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby, islice
 
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.checks import Check, Verdict
@@ -97,9 +97,14 @@ def _targets(run: Run, survey: Attempt, tried: Collection[tuple[str, ...]]) -> l
         replace(group, tests=(test,), is_group=False)
         for group in groups
         if len(group.tests) > 1 and (len(group.functions) != 1 or not run.model)
-        for test in group.tests[:_MAX_SINGLES]
+        for test in (_one_case_each(group.tests) if run.model else group.tests)[:_MAX_SINGLES]
     ]
     return [each for each in (*groups[:_MAX_GROUPS], *singles[:_MAX_SINGLES]) if each.key not in tried]
+
+
+def _one_case_each(tests: Sequence[str]) -> Sequence[str]:
+    """The cases of a parametrised test seldom show different faults, and the model waits for each one's search."""
+    return [next(cases) for _, cases in groupby(tests, lambda test: test.partition("[")[0])]
 
 
 def _mended(progress: Progress, before: Attempt, target: _Target, batches: int) -> Attempt:
