@@ -117,7 +117,7 @@ def prepare(
     model = model_for(settings, notes)
     procedure, owner, on = claimed(task, packs, model, scratch, notes)
     _require_offered(own_tools, procedure)
-    notes += dirty_notes(task.root) if task.edit else []
+    notes += dirty_notes(task.root) if task.edit and settings.git != "off" else []
     sandbox, task = detect(settings.sandbox), procedure.task
     if procedure.runs_code:
         rules.require(sandbox.name, task.allow_network)
@@ -169,6 +169,7 @@ def previewed(prepared: Prepared, activity: Callable[[str, float | None], None])
         prepared.plan,
         map=drawn.to_dict() | {"text": Secrets.around(task, procedure.model).hide(drawn.text)},
         context=context,
+        notes=list(dict.fromkeys(prepared.plan.notes + (dirty_notes(task.root) if task.edit else []))),
     )
 
 

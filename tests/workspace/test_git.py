@@ -55,6 +55,7 @@ def test_the_plan_notes_a_dirty_tree(root, git, project):
     assert not any("Git" in note for note in nbsolve.inspect("a goal", workspace=root).notes)
     project({"src/edited": "2\n"})
     assert "uncommitted changes (src/edited)" in repr(nbsolve.inspect("a goal", workspace=root))
+    assert "uncommitted" not in repr(nbsolve.solve(workspace=root, check="true"))
 
 
 @pytest.mark.parametrize("how", ["commit", "checkpoint"])

@@ -1,6 +1,8 @@
 """The one conversation loop. The short path is this loop with no tools."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from nbsolve.agent.actions import calls_of, result_of
@@ -19,6 +21,7 @@ _MAX_REPLY_TOKENS = 16_384
 _WORTH_SAVING = 200  # characters of an output that the model already has
 _LEAST_KEPT = 400
 _MAX_SAME_REFUSALS = 4
+_MAX_SUMMARY = 120
 _MEMORY = "task memory"
 
 
@@ -124,7 +127,7 @@ class Conversation:
         run, place, state = self._run, self.desk.place, self._run.session.state
         if state.tool_calls >= run.task.budget.tool_calls and place not in state.acted:
             raise OutOfBudget(f"All {run.task.budget.tool_calls} tool calls are spent (--max-tool-calls).")
-        summary = run.secrets.hide(f"{call.name} {call.arguments}")[:120]
+        summary = _in_short(call.name, run.secrets.hide(call.arguments))
         run.activity(summary)
         if self._tools:
             run.mark("tools", "activated")
@@ -134,6 +137,8 @@ class Conversation:
         except ToolError as error:
             output = f"Error: {error}"
         refused, this = output.startswith("Error: "), (call.name, call.arguments)
+        if refused:
+            summary += f" (refused: {run.secrets.hide(output).removeprefix('Error: ')[:_MAX_SUMMARY]})"
         diff = run.kept_diff(self.desk.edits) if self.desk.edits != before else None
         run.session.log("tool", name=call.name, summary=summary, refused=refused, diff=diff, place=place)
         self._refused = [each for each in (*self._refused, this) if refused and each == this]
@@ -180,6 +185,13 @@ class Conversation:
         ):
             return f"{header}\n[The rest is exactly as you were shown it above.]"
         return output
+
+
+def _in_short(tool: str, arguments: str) -> str:
+    """A call as one line, for people: its values, with no JSON around them."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        arguments = " · ".join(str(value) for name, value in json.loads(arguments).items() if name != "hash")
+    return " ".join(f"{tool} {arguments}".split())[:_MAX_SUMMARY]
 
 
 def _halved(text: str) -> str:

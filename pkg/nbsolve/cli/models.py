@@ -139,7 +139,6 @@ def _figure(rows: list[Json]) -> Json:
         },
         "yaxis": {"title": {"text": "tokens"}, "domain": [0, 0.45 if has_dollars else 1], **grid},
         "yaxis2": {"title": {"text": "dollars"}, "domain": [0.55, 1], **grid},
-        "width": 860,
         "height": 380,
         "margin": {"l": 60, "r": 10, "t": 25, "b": 45},
         "font": {"color": _GREY},

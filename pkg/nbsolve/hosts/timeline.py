@@ -9,6 +9,7 @@ _TONES = {
     **dict.fromkeys(("needs_input", "unverified", "cancelled", "paused"), "warning"),
 }
 _TOLD = {"cancel": "Told to stop", "pause": "Told to pause", "applied": "Applied", "undone": "Undone"}
+_MAX_SAID = 400
 _QUOTED = {"note": "The model notes", "steer": "You said", "follow_up": "For afterwards, you said"}
 
 
@@ -20,18 +21,23 @@ def worded(entry: Event, index: int) -> Json:
     data, tone = entry.data, "neutral"
     match entry.kind:
         case "started":
-            text = f"Started on the {data['plan']['route']} route, with the model {data['plan']['model']}"
+            text = f"Started on the {data['plan']['route']} route, with {_model(data)}"
         case "request":
             text = "Asked the model" + (f" for {data['samples']} samples" if data["samples"] > 1 else "")
         case "response":
-            text = f"The model replied: {data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
+            tokens = f"{data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
+            text = (
+                f"The model: {said} ({tokens})" if (said := _said(data)) else f"The model replied: {tokens}"
+            )
+        case "tool":
+            text, tone = data["summary"], "bad" if data.get("refused") else "neutral"
         case "attempt":
             text = data["summary"]
             tone = "good" if all(check["passed"] for check in data["checks"]) else "bad"
         case "finished":
             text, tone = words.HEADLINES[data["status"]], tone_of(data["status"])
         case "resumed":
-            text = f"{'Revised' if data['revised'] else 'Resumed'}, with the model {data['plan']['model']}"
+            text = f"{'Revised' if data['revised'] else 'Resumed'}, with {_model(data)}"
         case "stage":
             text, tone = data["summary"], {"done": "good", "failed": "bad"}.get(data["status"], "neutral")
         case "map":
@@ -52,3 +58,13 @@ def worded(entry: Event, index: int) -> Json:
         "tone": tone,
         "diff": data.get("diff"),
     }
+
+
+def _model(data: Json) -> str:
+    return "no model" if (name := data["plan"]["model"]) == "none" else f"the model {name}"
+
+
+def _said(response: Json) -> str:
+    """Its words, up to any code."""
+    text = "".join(reply["message"]["text"] for reply in response["replies"][:1])
+    return " ".join(text.partition("```")[0].split())[:_MAX_SAID]

@@ -25,7 +25,7 @@ class Card:
         self._progress = Progress(sys.stderr)
         self._widget: Any = None
         self._handle: Any = None
-        self._drawn = 0.0
+        self._drawn, self._doing = 0.0, ""
         self._plot: Any = None
         self._figure: Json | None = None
 
@@ -38,7 +38,8 @@ class Card:
     def watch(self, state: State, doing: str, share: float | None) -> None:
         if not self._rich:
             self._progress(state, doing, share)
-        elif time.monotonic() > self._drawn + _REDRAW_SECONDS:
+        # A new activity shows at once: it may be a long one that never ticks.
+        elif doing != self._doing or time.monotonic() > self._drawn + _REDRAW_SECONDS:
             now = replace(state, seconds=state.seconds_at(time.time()))
             page = (
                 views.html(now, doing, share) if state.session else html.escape(doing)
@@ -51,7 +52,7 @@ class Card:
                 view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
                 bundle = {_WIDGET: view, "text/plain": doing}
                 self._handle = display(bundle, raw=True, display_id=True, metadata=_tag(state))
-            self._widget.value, self._drawn = page, time.monotonic()
+            self._widget.value, self._drawn, self._doing = page, time.monotonic(), doing
             self.draw(views.figure(state))
 
     def finish(self, log: Session) -> None:

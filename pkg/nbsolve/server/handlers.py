@@ -52,6 +52,9 @@ class Handler(APIHandler):
         if isinstance(error := details.get("exc_info", (None, None))[1], NbsolveError):
             self.set_status(status_of(error))
             self.finish(json.dumps({"message": str(error)}))
+        elif error and not isinstance(error, web.HTTPError):
+            told = f"nbsolve met an error ({type(error).__name__}), which Jupyter's log has in full."
+            self.finish(json.dumps({"message": f"{told} If you have just upgraded it, restart Jupyter."}))
         else:
             super().write_error(status_code, **details)
 

@@ -25,7 +25,9 @@ def row(state: State, root: Root) -> Json | None:
     if not plan or (workspace := root.file(plan["workspace"])) is None:
         return None
     cell = plan.get("cell") or {}
-    names = [state.name, plan["goal"], cell.get("source", ""), *plan["checks"], *plan["edit"]]
+    # A notebook's check, "it runs from the top", would read as the outcome.
+    subjects = [f"Fix {name}" for name in plan["edit"]] if plan["route"] == "notebook" else plan["checks"]
+    names = [state.name, plan["goal"], cell.get("source", ""), *subjects, *plan["edit"]]
     return {
         "session": state.session,
         "status": state.status,
@@ -81,7 +83,11 @@ def view(log: Session, root: Root) -> Json:
         "listings": [{"label": label, "text": printable(text)} for label, text in listings.items()],
         "figure": figure(state),
         "plots": [] if is_running else plots(log),
-        "cautions": [*(tuning.remarks(state) if found else ()), *words.cautions(state)],
+        "cautions": [
+            *(tuning.remarks(state) if found else ()),
+            *words.cautions(state),
+            *words.old_code(state),
+        ],
         "files": _ranked(state.map),
         "cost": words.cost(state),
         "budget": _budget(state, seconds),

@@ -37,7 +37,6 @@ def budget_figure(plan: Json) -> Json:
     layout: Json = {
         "annotations": [],
         "showlegend": False,
-        "width": 820,
         "height": height + 10,
         "margin": {"l": 110, "r": 10, "t": 0, "b": 10},
         "font": {"color": _INK},

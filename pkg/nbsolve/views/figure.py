@@ -13,6 +13,7 @@ from nbsolve.views.tuning import duration
 TRANSPARENT = {"paper_bgcolor": "rgba(0,0,0,0)", "plot_bgcolor": "rgba(0,0,0,0)"}
 
 _GREEN, _GREY, _RED = "#2e9e5b", "#888888", "#d64545"
+_MAX_HEADROOM = 4
 _ORIGINS = {
     "quickfix": ("rewrite", "#3b82d6", "circle"),
     "lowering": ("schedule", "#3b82d6", "circle"),
@@ -59,6 +60,7 @@ def figure(state: State) -> Json | None:
         traces.append(_points(f"the winner, again: {time}", [(last, best["speedup"], time)], _GREEN, "star"))
     if lost := [(number, 0.0, one["summary"]) for number, one in numbered if "speedup" not in one]:
         traces.append(_points("wrong or pruned, so not timed", lost, _GREY, "x"))
+    top = _top(best, records[-1])
     grid = {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
     ticks = list(range(1, last + 1))
     labels = [str(tick) if tick <= len(numbered) else "final" for tick in ticks]
@@ -67,16 +69,23 @@ def figure(state: State) -> Json | None:
         "yaxis": {
             "title": {"text": "gain, over the original" if "original" in best else "speed, over eager's"},
             "ticksuffix": "x ",
-            "rangemode": "tozero",
+            "range": [-0.05 * top, 1.1 * top],
             **grid,
         },
-        "width": 860,
         "height": 300,
         "margin": {"l": 60, "r": 10, "t": 25, "b": 45},
         "font": {"color": _GREY},
         **TRANSPARENT,
     }
     return {"data": traces, "layout": layout}
+
+
+def _top(best: Json, record: float) -> float:
+    """Of the axis. For a small input the roofline is so far above that it would flatten all else."""
+    rivals = {key: best["eager"] / best[key] for key in _RIVALS if key in best}
+    roofline = rivals.pop("copy", 0)
+    top: float = max(1, record, best["speedup"], *rivals.values())
+    return max(top, roofline) if roofline <= _MAX_HEADROOM * top else top
 
 
 def _line(name: str, x: list[float], y: list[float], colour: str, **style: str) -> Json:

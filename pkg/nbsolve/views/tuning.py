@@ -4,7 +4,11 @@ import re
 
 from nbsolve.events import Json, State
 
-_GUARDS = "Your own code runs instead whenever a gradient is needed, and on inputs outside the contract."
+_GUARDS = (
+    "Your own code runs instead on any other shape or dtype, and whenever a gradient is needed: "
+    "call it under `torch.no_grad()`. The tuned function's `calls` counts how often each has run."
+)
+_NOISY, _MAX_NOISE = "The times were noisy, so the gain is rough: tune again on a quiet machine.", 0.25
 _PRECISION = "fp32 arithmetic, with TF32 off, rounded to each result's dtype"
 _OWN_C = re.compile(r"^static void kernel_0\(.*", re.MULTILINE | re.DOTALL)
 
@@ -97,7 +101,8 @@ def caveats(findings: Json) -> list[str]:
 def remarks(state: State) -> list[str]:
     found = state.findings
     refusal = [found["refusal"]] if found["refusal"] not in state.reason else []
-    return [*refusal, *found["notes"], *([*caveats(found), _GUARDS] if state.proposal else [])]
+    noisy = [_NOISY] * ((found.get("best") or {}).get("noise", 0) > _MAX_NOISE)
+    return [*refusal, *found["notes"], *noisy, *([*caveats(found), _GUARDS] if state.proposal else [])]
 
 
 def source(text: str) -> str:

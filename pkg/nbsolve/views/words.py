@@ -1,8 +1,10 @@
 """What both views say, worded once."""
 
 from collections.abc import Collection
+from pathlib import PurePath
 
 from nbsolve.events import Json, State
+from nbsolve.phrases import listed
 
 HEADLINES = {
     "running": "Working",
@@ -19,7 +21,7 @@ HEADLINES = {
 }
 MARKS = {"passed": "✓", "failed": "✗", "could not run": "?"}
 _STAGE_MARKS = {"done": "✓", "failed": "✗", "started": "…"}
-_MAX_STAGES = 20
+_MAX_STAGES, _MAX_RECENT = 20, 4
 
 
 def headline(state: State) -> str:
@@ -37,6 +39,12 @@ def stages(state: State) -> list[str]:
     ends = {name: child[len(state.session) - 6 :] for name, child in state.children.items()}
     roles = [f"{role} `{ends[name]}`" for name, role in state.roles.items()][-_MAX_STAGES:]
     return lines[-_MAX_STAGES:] + ([f"Child sessions: {', '.join(roles)}"] if roles else [])
+
+
+def recent(state: State) -> list[str]:
+    """The newest steps, less those that `stages` tells."""
+    staged = tuple(f"{record['name']} (" for record in state.stages.values())
+    return [step for step in state.steps[-_MAX_RECENT:] if not step.startswith(staged)]
 
 
 def cost(state: State) -> str:
@@ -112,17 +120,29 @@ def next_step(state: State, command: str) -> str:
         return ""
     if not state.applied:
         if proposal["changes"]:
-            return f"Nothing has changed yet: `{command} apply {name}` writes it."
+            return (
+                f"Nothing has changed yet: `{command} apply {name}` writes it to {listed(_files(proposal))}."
+            )
         what = "the remainder" if proposal["repeats"] else "it"
         return f"`%nbsolve apply {name}` inserts {what} as a new cell, without running it."
     if not proposal["changes"]:
         return f"The cell is {'edited' if state.in_place else 'inserted below'}, and has not been run."
-    reload = ""
-    if command.startswith("%"):
-        reload = " A module that this kernel has imported needs `importlib.reload`."
-    if any(change["path"].lower().endswith(".ipynb") for change in proposal["changes"]):
-        reload = " If the notebook is open, reload it from disk before you save."
-    return f"Applied. `{command} undo {name}` takes it back.{reload}"
+    told = [f"Applied. `{command} undo {name}` takes it back."]
+    if _files(proposal, ".ipynb"):
+        told.append("If the notebook is open, reload it from disk before you save.")
+    return " ".join(told + old_code(state) if command.startswith("%") else told)
+
+
+def old_code(state: State) -> list[str]:
+    """After an Apply. `importlib.reload` is not enough: objects and imported names keep the old code."""
+    if not (state.applied and state.proposal and (modules := _files(state.proposal, ".py"))):
+        return []
+    return [f"A kernel that has imported {listed(modules)} runs the old code until you restart it."]
+
+
+def _files(proposal: Json, suffix: str = "") -> list[str]:
+    names = (PurePath(change["path"]).name for change in proposal["changes"])
+    return [name for name in names if name.lower().endswith(suffix)]
 
 
 def _stage(record: Json) -> str:
