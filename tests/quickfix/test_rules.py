@@ -97,6 +97,36 @@ def test_the_old_form_fails_and_the_rule_mends_it(rule, monkeypatch):
     assert propose(source, error, "<cell>", namespace) == fixes, "another rule shadows this one"
 
 
+# What the old form gave on a release that had it.
+MEANINGS = {
+    "(TIMES.index.to_series().dt.week - 10).tolist()": [-9, -9, -9],
+    "list(FRAME.get_dtype_counts().items())": [("float64", 1), ("int64", 2)],
+    "TIMES.index.to_period().is_all_dates": True,
+    "scipy.stats.nanmean(ROWS).tolist()": [7, 8],
+    "filter(str.isdigit, 'a1b2')[:2]": "12",
+}
+
+
+@pytest.mark.parametrize(("source", "value"), MEANINGS.items())
+def test_a_fix_gives_what_the_old_form_gave(source, value):
+    namespace = samples(source)
+    [fix] = propose(source := f"found = {source}", error_of(source, namespace), "<cell>", namespace)
+    assert (error_of(fix.source, namespace), namespace["found"]) == (None, value)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "FRAME.set_axis(['x', 'y', 'z'], 1)\nFRAME",
+        "uneven = ARRAY**3\nAXES.pcolorfast(uneven, ARRAY, numpy.eye(3))",
+        "filter(None, (0, 1))[:1]",
+    ],
+)
+def test_where_the_new_form_would_mean_something_else_there_is_no_fix(source):
+    namespace = samples(source)
+    assert (error := error_of(source, namespace)) and propose(source, error, "<cell>", namespace) == []
+
+
 @pytest.mark.parametrize(("old", "new"), moves().items())
 def test_a_moved_name_is_imported_from_its_new_home(old, new):
     module, _, name = old.rpartition(".")

@@ -10,6 +10,7 @@ import ast
 import builtins
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from nbsolve.quickfix.code import Edit, is_atom, name_of, root_of, same
 from nbsolve.quickfix.failure import Failure
@@ -24,6 +25,7 @@ KINDS = {
     "INDEX": ("pandas.Index",),
     "STAMP": ("pandas.Timestamp",),
     "ARRAY": ("numpy.ndarray",),
+    "EVEN": ("numpy.ndarray",),  # of numbers at equal steps
     "AXES": ("matplotlib.Axes",),
     "FIGURE": ("matplotlib.Figure",),
     "DICT": ("dict",),
@@ -62,6 +64,7 @@ class Match:
                 fits = not isinstance(node, ast.Starred) and (
                     not kinds or is_a(sample(self.failure, node), *kinds)
                 )
+                fits = fits and (not name.startswith("EVEN") or _is_even(self.failure.value(node)))
                 return fits and same(self.bound.setdefault(name, node), node)
             case _ if dotted := library_name(pattern):
                 return dotted_name(node, imported_names(self.failure)) == dotted or (
@@ -186,6 +189,13 @@ class Match:
 
         parents: dict[ast.AST, ast.AST] = {}
         return ast.unparse(Filler().visit(ast.parse(ast.unparse(template), mode="eval").body))
+
+
+def _is_even(values: Any) -> bool:
+    if not (is_a(values, "numpy.ndarray") and values.ndim == 1 and len(values) > 1):
+        return False
+    steps = values[1:] - values[:-1]
+    return bool(steps.max() - steps.min() < 0.01 * abs(steps.mean()))  # as matplotlib judges it
 
 
 def _placeholders(pattern: ast.AST) -> set[str]:
