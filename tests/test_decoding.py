@@ -72,6 +72,8 @@ def test_what_cannot_be_read_is_named_with_its_cause(project, home):
         records(root / "a.jsonl", ["a"])
     with pytest.raises(UsageError, match="line 2 is not UTF-8"):
         config.load(project({"nbsolve.toml": b"\n# caf\xe9"}), {})
+    with pytest.raises(UsageError, match=r"line 1.*typographic quote"):
+        config.load(project({"nbsolve.toml": "model = “none”"}), {})
     (home / "settings.toml").symlink_to("gone")
     with pytest.raises(UsageError, match="leads nowhere"):
         config.load(root, {})

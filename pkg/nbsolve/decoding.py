@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text := read_text(path))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
+        pasted = re.search(r"(?m)^[^#'\"\n]*[\xa0\u202f\u2018\u201c\u201e]", text)
+        hint = ". It has a non-breaking space or a typographic quote." * bool(pasted)
+        raise UsageError(f"{path} cannot be read: {error}{hint}") from None

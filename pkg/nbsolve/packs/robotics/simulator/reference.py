@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from nbsolve.packs.robotics.simulator import Unusable
 from nbsolve.packs.robotics.simulator.contacts import Contacts
 from nbsolve.packs.robotics.simulator.robot import Array, Json, Robot, numbers
+from nbsolve.packs.robotics.simulator.table import table_of
 
 MAX_STEPS, _MIN_STEPS = 200_000, 10
 _SECONDS, _BALANCING_SECONDS = 4.0, 16.0
@@ -120,7 +120,7 @@ def _trajectory(settings: Json, count: int, period: float) -> Reference:
         times = _times(settings["duration"] or _SECONDS, period)
         q = _computed(path, function, settings["trajectory_text"], times)
     else:
-        table = _table(path, settings["trajectory_text"])
+        table = table_of(path, settings["trajectory_text"])
         times = _times(settings["duration"] or table[-1, 0] - table[0, 0], period)
         q = _splined(table[:, 0] - table[0, 0], table[:, 1:], times)
     if q.shape[1] != count or not np.isfinite(q).all():
@@ -138,21 +138,6 @@ def _computed(path: str, function: str, text: str, times: Array) -> Array:
     except Exception as error:
         raise Unusable(f"{path}:{function} must map a time to the joints' positions: {error!r}") from None
     return q[:, 0] if q.ndim == 3 else q.reshape(len(times), -1)  # it may give velocities too
-
-
-def _table(path: str, text: str) -> Array:
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    try:
-        rows = list(csv.reader(lines, csv.Sniffer().sniff(lines[-1].strip(), ",;\t "), skipinitialspace=True))
-        has_header = any(letter.isalpha() and letter not in "eE" for letter in rows[0][0])
-        table = np.array([[float(cell) for cell in row if cell] for row in rows[has_header:]])
-    except (ValueError, IndexError, csv.Error):
-        table = np.empty(0)
-    if len(table) < 2 or not (np.diff(table[:, 0]) > 0).all():
-        raise Unusable(
-            f"{path} must have two or more rows of numbers: a rising time, then each joint's position."
-        )
-    return table
 
 
 def _splined(knots: Array, values: Array, times: Array) -> Array:
