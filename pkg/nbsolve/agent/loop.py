@@ -121,7 +121,8 @@ class Conversation:
     def _compact(self, newest: str) -> None:
         state = self._run.session.state
         self._messages, self._heard = list(self._opening.request.messages), len(state.steering)
-        self.tell(recollection(state, self.desk.edits) + f"\n\nThe last step gave:\n{newest}" * bool(newest))
+        last_step = f"\n\nThe last step gave:\n{newest}" if newest else ""
+        self.tell(recollection(state, self.desk.edits) + last_step)
 
     def _execute(self, call: Call) -> str:
         run, place, state = self._run, self.desk.place, self._run.session.state

@@ -60,7 +60,7 @@ class Command(Check):
             return Verdict("passed", "It exited with 0", (weakness,))
         if done.code in (_NOT_EXECUTABLE, _NOT_FOUND) and not edits:
             said = (output.splitlines() or ["The command was not found."])[-1]
-            hint = ". Is the script saved with CRLF line ends?" * bool(_CARRIAGE_RETURN.search(output))
+            hint = ". Is the script saved with CRLF line ends?" if _CARRIAGE_RETURN.search(output) else ""
             return Verdict("could not run", said + hint)
         return denial(trials, output) or Verdict("failed", f"{output}\nIt exited with {done.code}.".strip())
 

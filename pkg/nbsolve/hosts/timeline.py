@@ -45,7 +45,8 @@ def worded(entry: Event, index: int) -> Json:
         case "answer" if "choice" in data:
             text = f"You chose fix {data['choice'] + 1}"
         case "answer":
-            text = f"You answered: {' '.join(['no'] * (not data['agreed']) + [data.get('text', '')]).strip() or 'yes'}"
+            reply = data.get("text", "") if data["agreed"] else f"no {data.get('text', '')}"
+            text = f"You answered: {reply.strip() or 'yes'}"
         case kind if kind in _QUOTED:
             text = f"{_QUOTED[kind]}: {data['text']}"
         case kind:

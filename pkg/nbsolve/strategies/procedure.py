@@ -83,7 +83,7 @@ class Procedure(ABC):
         return {
             "path": "tools" if self.tools else "short" if self.model else "model-free",
             "edit": list(self.task.edit) or ([] if self.task.read_only else ["the cell"]),
-            "checks": [check.name + " (hidden)" * check.hidden for check in self.checks],
+            "checks": [f"{check.name} (hidden)" if check.hidden else check.name for check in self.checks],
         }
 
     def consider_map(self, sent: bool, or_not: str) -> None:

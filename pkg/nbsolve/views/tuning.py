@@ -101,7 +101,7 @@ def caveats(findings: Json) -> list[str]:
 def remarks(state: State) -> list[str]:
     found = state.findings
     refusal = [found["refusal"]] if found["refusal"] not in state.reason else []
-    noisy = [_NOISY] * ((found.get("best") or {}).get("noise", 0) > _MAX_NOISE)
+    noisy = [_NOISY] if (found.get("best") or {}).get("noise", 0) > _MAX_NOISE else []
     return [*refusal, *found["notes"], *noisy, *([*caveats(found), _GUARDS] if state.proposal else [])]
 
 
