@@ -6,27 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from nbsolve.api import (
-        answer,
-        ask,
-        check,
-        clean,
-        fork,
-        inspect,
-        last,
-        recheck,
-        resume,
-        session,
-        sessions,
-        solve,
-        tune,
-    )
+    from nbsolve.api import answer, ask, check, fork, inspect, recheck, resume, solve, tune
     from nbsolve.benchmark import bench
     from nbsolve.errors import Conflict, NbsolveError, UsageError
     from nbsolve.index import repo_map, search
     from nbsolve.notebook import Notebook
     from nbsolve.plan import Plan
     from nbsolve.result import Result
+    from nbsolve.stored import clean, last, session, sessions
 
 __all__ = [
     "Conflict", "NbsolveError", "Notebook", "Plan", "Result", "UsageError",
@@ -44,6 +31,7 @@ _HOMES = {
     "search": "index",
     "Plan": "plan",
     "Result": "result",
+    **dict.fromkeys(("clean", "last", "session", "sessions"), "stored"),
 }
 
 

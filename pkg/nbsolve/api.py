@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,10 @@ from nbsolve.events import SUCCESSES, State, Watcher
 from nbsolve.packs import Pack
 from nbsolve.plan import Plan, prepare, previewed
 from nbsolve.result import Result
-from nbsolve.runs import NEWEST, begin, followed_up, go_on, options_of
+from nbsolve.runs import begin, followed_up, go_on, options_of
 from nbsolve.sandbox import scratch_folder
-from nbsolve.store import Age, Session, Store
+from nbsolve.store import Store
+from nbsolve.stored import NEWEST, opened
 
 _OF_A_CHECK = {
     "workspace", "hidden", "read", "allow_network", "python", "sandbox", "timeout", "trial_timeout",
@@ -113,7 +113,7 @@ def resume(
 
     Options replace the session's own. A new `goal`, `check` or `hidden` is a new version of the task.
     """
-    result = _opened(result)
+    result = opened(result)
     if name is not None:
         result.rename(name)
     return _applied(go_on(result, options, watch), apply)
@@ -131,7 +131,7 @@ def fork(
 
     The options are those of `resume`. With none, the fork of a session that is done or has a question is a copy.
     """
-    parent, store = _opened(result), Store(places.home())
+    parent, store = opened(result), Store(places.home())
     if name is not None:
         store.require_free(name)
     forked = Result(store.fork(parent.log, name or ""), live=parent.live)
@@ -152,7 +152,7 @@ def answer(
 
     `expect` is the `key` of the question that is meant; by default, of the one that `result` shows.
     """
-    result = _opened(result)
+    result = opened(result)
     if not (question := result.state.question):
         raise UsageError(f"Session {result.session} has no open question.")
     if question["kind"] == "choice":
@@ -174,7 +174,7 @@ def answer(
 
 def recheck(result: Result | str, keep: Collection[str], watch: Watcher | None = None) -> Result:
     """Check only some `parts` of a fix, named by their keys, as a new session."""
-    result = _opened(result)
+    result = opened(result)
     proposal = result.state.proposal or {}
     parts = [part for part in proposal.get("parts", ()) if part["key"] in keep]
     if not parts or len(parts) != len(set(keep)):
@@ -186,51 +186,6 @@ def recheck(result: Result | str, keep: Collection[str], watch: Watcher | None =
         content for each in result.changes() for content in (each.before, each.after) if content is not None
     ]
     return begin(options_of(result), watch, kept=kept, blobs=contents)
-
-
-def last() -> Result:
-    """The newest result in this process."""
-    if not NEWEST:
-        raise UsageError("Nothing has been solved in this process yet.")
-    return NEWEST[0]
-
-
-def session(name: str) -> Result:
-    """A stored session, by its name, its id, or a start or end of that. Its evidence is reviewed, not rerun."""
-    result = _opened(name)
-    result.review()
-    return result
-
-
-def sessions(
-    *,
-    status: str | None = None,
-    workspace: str | os.PathLike[str] | None = None,
-    match: str = "",
-    since: Age | None = None,
-    limit: int | None = None,
-) -> list[Result]:
-    """The sessions of all workspaces, newest first. `match` is text in the name or goal; `since` is an age."""
-    store, found = Store(places.home()), []
-    for row in store.matching(status, workspace, match, since, limit):
-        with suppress(UsageError):  # it has been deleted or damaged since
-            found.append(Result(Session(store.folder / row["session"])))
-    return found
-
-
-def clean(older_than: Age, *, dry_run: bool = False) -> list[str]:
-    """Delete the sessions that have been idle for an age such as "30d", but none that runs or has a name."""
-    return Store(places.home()).clean(older_than, dry_run)
-
-
-def _opened(result: Result | str) -> Result:
-    if not isinstance(result, str):
-        return result
-    log = Store(places.home()).open(result)
-    if NEWEST and NEWEST[0].session == log.id and NEWEST[0].live:
-        NEWEST[0].log.follow()
-        return NEWEST[0]
-    return Result(log)
 
 
 def _applied(result: Result, wanted: bool) -> Result:

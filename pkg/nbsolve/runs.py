@@ -1,7 +1,6 @@
 """A session is one or more runs: the first, and one for each resume or follow-up."""
 
 import json
-from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -15,9 +14,8 @@ from nbsolve.plan import Prepared, prepare
 from nbsolve.result import Result
 from nbsolve.sandbox import scratch_folder
 from nbsolve.store import Session, Store, Unsaved
+from nbsolve.stored import NEWEST
 from nbsolve.work import work
-
-NEWEST: deque[Result] = deque(maxlen=1)
 
 
 def begin(

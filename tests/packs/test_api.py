@@ -11,7 +11,7 @@ from nbsolve.cli import main
 from nbsolve.cli.completion import completions
 from nbsolve.packs import Check, Pack, Task, Tool
 from nbsolve.packs.checking import check_for
-from nbsolve.runs import NEWEST
+from nbsolve.stored import NEWEST
 from scripted import ScriptedModel
 
 FILES = {"a.txt": "no\n", "b.txt": ""}

@@ -15,8 +15,8 @@ import pytest
 import nbsolve
 from nbsolve.checks import Check, Verdict
 from nbsolve.packs import Pack
-from nbsolve.runs import NEWEST
 from nbsolve.store import Session
+from nbsolve.stored import NEWEST
 from scripted import ScriptedModel
 
 BEFORE = {"a.txt": "old a\n", "b.txt": "old b\n", "linked.txt": "old link\n"}

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -197,3 +199,12 @@ def test_the_magics_name_fork_export_and_cache(kernel, project):
     with ScriptedModel(["Two numbers."]) as server:
         ask = f"%ask what is in totals --cache --model openai-compatible:m --base-url {server.url}"
         assert ["From the cache" in kernel.run(ask).html for _ in range(2)] == [False, True]
+
+
+def test_showing_and_applying_load_nothing_that_a_run_needs(solve):
+    code = (
+        "import sys; from nbsolve.cli import main\n"
+        "assert [main([command, sys.argv[1]]) for command in ('show', 'apply', 'undo')] == [0, 0, 0]\n"
+        "assert not {'nbsolve.agent', 'nbsolve.checks', 'nbsolve.packs'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code, solve().session], check=True)

@@ -1,5 +1,6 @@
 """The `nbsolve` command."""
 
+import gc
 import json
 import os
 import signal
@@ -13,7 +14,13 @@ from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.shadows import guard_imports
 
 
+def collect_seldom() -> None:
+    """For a process of nbsolve's own, never a kernel. Imports and syntax trees make many objects, and no garbage."""
+    gc.set_threshold(50_000)
+
+
 def program() -> int:
+    collect_seldom()
     guard_imports()  # PYTHONPATH often has the current folder
     for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
         signal.signal(signal.Signals[name], signal.default_int_handler)  # so that these too end a run cleanly

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
+import nbsolve
 from nbsolve import views
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.cli.tasks import add_task_options, concluded
@@ -44,9 +45,7 @@ def declare(command: str, parser: ArgumentParser) -> None:
 def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
     if "id" not in options and front.name == "nbsolve":
         raise UsageError(f"`nbsolve {command}` needs a session's id: `nbsolve sessions` lists them.")
-    from nbsolve import api
-
-    result = api.session(options["id"]) if "id" in options else api.last()
+    result = nbsolve.session(options["id"]) if "id" in options else nbsolve.last()
     match command:
         case "show":
             if "id" not in options:
@@ -55,7 +54,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         case "resume" | "fork":
             options.pop("id", None)
             options["goal"] = options.pop("new_goal", None)
-            go_on = api.fork if command == "fork" else api.resume
+            go_on = nbsolve.fork if command == "fork" else nbsolve.resume
             return concluded(lambda: go_on(result, **options, watch=front.watch), front)
         case "rename":
             result.rename(options["name"])
@@ -74,9 +73,11 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
                 raise UsageError(
                     f"It has asked more than once. If you mean {question['text']!r}, add --expect {question['key']}."
                 )
-            return Outcome.of(api.answer(result, options["reply"], front.watch, options.get("expect")), front)
+            return Outcome.of(
+                nbsolve.answer(result, options["reply"], front.watch, options.get("expect")), front
+            )
         case "recheck":
-            return Outcome.of(api.recheck(result, options["keep"], front.watch), front)
+            return Outcome.of(nbsolve.recheck(result, options["keep"], front.watch), front)
         case "cancel":
             result.cancel()
             return Outcome(result.to_dict(), "It has been told to stop.")

@@ -53,7 +53,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
 
 
 def concluded(task: Callable[[], "Result"], front: Front) -> Outcome:
-    from nbsolve.runs import NEWEST
+    from nbsolve.stored import NEWEST
 
     earlier = list(NEWEST)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nbsolve import api, config, places
+from nbsolve import config, places, stored
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.hosts.root import Forbidden, Root
@@ -81,7 +81,7 @@ class Bounds:
         }
 
     def session(self, name: str) -> Result:
-        result = api.session(name)
+        result = stored.session(name)
         if self._root.file(result.state.plan["workspace"]) is None:
             raise Forbidden(f"Session {name} belongs to another workspace.")
         return result

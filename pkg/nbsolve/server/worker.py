@@ -11,9 +11,11 @@ import signal
 import sys
 import threading
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path
 
-from nbsolve import api, places
+from nbsolve import places, stored
+from nbsolve.cli import collect_seldom
 from nbsolve.cli.options import execute, parse_magic
 from nbsolve.cli.outcome import Front
 from nbsolve.cli.subject import prefer_this_python
@@ -21,7 +23,6 @@ from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.events import Json, State
 from nbsolve.hosts.stdio import Output, taken_input
 from nbsolve.result import Result
-from nbsolve.runs import NEWEST
 from nbsolve.shadows import guard_imports
 from nbsolve.workspace.handover import VERSION, unpack
 
@@ -42,6 +43,8 @@ class _Reporter:
 
 
 def main() -> None:
+    collect_seldom()
+    import_module("nbsolve.api")  # before the kernel's path is taken on
     reporter, order = _Reporter(), json.loads(sys.stdin.readline())
     os.environ.pop("PYTHONSAFEPATH", None)
     guard_imports()  # it takes on the kernel's path
@@ -69,7 +72,7 @@ def _carry(order: Json, reporter: _Reporter) -> None:
     if order["is_kernels"]:
         prefer_this_python(arguments)
     if cell and "id" in arguments:  # the session goes on, with its cell as the kernel has it now
-        NEWEST.append(Result(api.session(arguments.id).log, live={"cell": cell}))
+        stored.NEWEST.append(Result(stored.session(arguments.id).log, live={"cell": cell}))
     outcome = execute(arguments, Front("nbsolve", reporter.watch, cell))
     if outcome.result:
         reporter.watch(outcome.result.state, "", None)
