@@ -11,6 +11,8 @@ import random
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
@@ -68,22 +70,43 @@ def shortened(text: str) -> str:
 
 
 def _load(job: dict[str, Any], source: str) -> Any:
-    """Define what the file defines, without the asserts and demonstrations that a script or a cell also has."""
-    entry = job["entry"]
+    entry, file = job["entry"], job["file"]
     if job["variables"]:
-        namespace = live.trial_namespace()
+        _define(source, file, namespace := live.trial_namespace())
     else:
-        name = module_name(job["file"])
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = os.path.abspath(job["file"])
-        module.__package__ = name.rpartition(".")[0]
-        if job["file"].endswith("__init__.py"):
-            module.__package__, module.__path__ = name, [os.path.dirname(module.__file__)]
-        namespace = vars(module)
+        namespace = vars(_Version(file, source).imported())
+    if entry["path"] != file:
+        namespace = vars(importlib.import_module(module_name(entry["path"])))
+    return namespace.get(entry["function"])
+
+
+def _define(source: str, file: str, namespace: dict[str, Any]) -> None:
+    """What the file defines, without the asserts and demonstrations that a script or a cell also has."""
     for node in ast.parse(source).body:
         if isinstance(node, _DEFINITIONS):
             with suppress(Exception):
-                exec(compile(ast.Module([node], []), job["file"], "exec", dont_inherit=True), namespace)
-    if entry["path"] != job["file"]:
-        namespace = vars(importlib.import_module(module_name(entry["path"])))
-    return namespace.get(entry["function"])
+                exec(compile(ast.Module([node], []), file, "exec", dont_inherit=True), namespace)
+
+
+class _Version(SourceFileLoader):
+    """Stands in for one module in Python's own order of imports, since its package may import from it."""
+
+    def __init__(self, file: str, source: str) -> None:
+        super().__init__(module_name(file), os.path.abspath(file))
+        self._file, self._source = file, source
+
+    def imported(self) -> ModuleType:
+        sys.modules.pop(self.name, None)
+        sys.meta_path.insert(0, self)
+        try:
+            return importlib.import_module(self.name)
+        except Exception:  # its package cannot be imported, and it may not need that
+            module = sys.modules[self.name] = module_from_spec(self.find_spec(self.name))
+            self.exec_module(module)
+            return module
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        return spec_from_file_location(name, self.path, loader=self) if name == self.name else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _define(self._source, self._file, vars(module))
