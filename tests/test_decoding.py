@@ -152,3 +152,13 @@ def test_typography_that_is_meant_stays(tmp_path):
     goal = "rename \u2014as in “the --old flag”\u2014 it"
     assert parse_magic("solve", goal).goal == goal
     assert command_check("grep '“a\xa0b”' out", tmp_path).name == "grep '“a\xa0b”' out"
+
+
+@pytest.mark.slow
+def test_a_compilers_fix_passes_stray_bytes_and_meets_an_output_in_utf16(project):
+    code = (
+        b'#include <stdio.h>\r\nint main() {\n\tint total = 3;\r\n\t/* caf\xe9 */ printf("%d\\n", totl);\r\n}'
+    )
+    root = project({"-a b.cpp": code, "want.txt": "3\r\n".encode("utf-16")})
+    nbsolve.solve(workspace=root, check="cpp:run sources='-a b.cpp' expect=want.txt", apply=True)
+    assert (root / "-a b.cpp").read_bytes() == code.replace(b"totl", b"total")

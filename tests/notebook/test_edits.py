@@ -66,6 +66,12 @@ def test_what_no_json_library_would_write_back_is_kept():
         notebook.replace(1, "x")
 
 
+def test_a_source_with_crlf_keeps_it():
+    notebook = Notebook.parse(saved("a\r\nb"))
+    notebook.replace(0, "a\nnew\nb")
+    assert notebook.content == saved("a\r\nnew\r\nb")
+
+
 def test_line_ends_inside_a_source_read_as_plain_and_stay_until_it_changes():
     notebook = Notebook.parse(content := saved("a\r\nb\rc"))
     assert notebook.read(0).source == "a\nb\nc"

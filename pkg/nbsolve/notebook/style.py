@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from nbsolve.decoding import plain
 from nbsolve.notebook.pieces import Layout, Saved, cut
 from nbsolve.syntax import lines_of
 
@@ -35,12 +36,15 @@ class Style:
 
     def source(self, text: str, old: bytes = b"") -> bytes:
         """In the form of the value that it replaces, with the same spelling of each line that stays."""
-        model = old if _has_text(old) else self._usual_source
+        model, spellings = old if _has_text(old) else self._usual_source, _STRING.findall(old)
+        lines = [json.loads(spelling.decode()) for spelling in spellings]
+        if set(re.findall(r"\r?\n", "".join(lines))) == {"\r\n"}:  # as editors on Windows have saved cells
+            text = plain(text).replace("\n", "\r\n")
         if model.startswith(b'"'):
             return self._string(text)
         if not text:
             return b"[]"
-        known = {json.loads(line.decode()): line for line in _STRING.findall(old)}
+        known = dict(zip(lines, spellings, strict=True))
         opening, between, closing = self._punctuation(_STRING.split(model), _LINE)
         return (
             opening + between.join(known.get(line) or self._string(line) for line in lines_of(text)) + closing

@@ -128,10 +128,11 @@ def fixes(diagnostics: Sequence[Diagnostic], trials: Trials, edits: Edits) -> tu
 
 def _spliced(trials: Trials, edits: Edits, fix: Sequence[Splice]) -> Edits:
     for path, start, end, text in sorted(fix, reverse=True):
-        data = _text(trials, edits, path).encode()
+        # Columns count bytes, and what is shown as U+FFFD is one in the file. No text has a null.
+        data = _text(trials, edits, path).replace("\ufffd", "\0").encode()
         lines = [0, *(found.end() for found in re.finditer(b"\n", data))]
         before, after = (lines[line - 1] + column for line, column in (start, end))
-        changed = data[:before].decode() + text + data[after:].decode()
+        changed = (data[:before].decode() + text + data[after:].decode()).replace("\0", "\ufffd")
         edits = trials.workspace.edited(edits, trials.workspace.name(path), changed)
     return edits
 
