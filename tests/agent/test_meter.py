@@ -220,7 +220,7 @@ def test_a_planted_key_is_nowhere_but_in_its_header(kernel, project, home):
         ]
     assert [headers["x-api-key"] for headers in server.headers] == [KEY] * 4
     assert "Your key is" in shown[0].html and "refused the key" in shown[1].html
-    assert "acme:m" in shown[3].text and "application/vnd.plotly.v1+json" in shown[3].displays[-1]
+    assert "acme:m" in shown[3].html and "application/vnd.plotly.v1+json" in shown[3].displays[-1]
     assert KEY not in json.dumps(server.requests) + repr(shown)
     # The index is a copy of the project's own source, which spells the key here.
     kept = [path for path in home.rglob("*") if path.is_file() and path.parent.name != "index"]

@@ -292,3 +292,11 @@ def test_tab_offers_only_what_may_come_next(kernel, project):
         assert completed(typed) == [typed + rest]
     assert completed("%solve --mode ") == [f"%solve --mode {each}" for each in ("ask", "auto", "read-only")]
     assert "%solve --edit notes.txt" in completed("%solve --edit notes.t")
+
+
+def test_a_wide_table_is_not_wrapped_and_asks_for_no_address_that_is_set(kernel):
+    asks = "set NBSOLVE_BASE_URL"
+    assert asks in kernel.run("%nbsolve models compatible").html
+    kernel.run("%env NBSOLVE_BASE_URL=http://127.0.0.1:9/v1")
+    shown = kernel.run("%nbsolve models compatible").html
+    assert "white-space:pre;" in shown and "openai-compatible:NAME" in shown and asks not in shown

@@ -38,7 +38,9 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
 
 
 def _models(word: str, settings: config.Settings) -> Outcome:
-    rows = [row for row in offered(settings.providers) if word.lower() in row["name"].lower()]
+    rows = [
+        row for row in offered(settings.providers, settings.base_url) if word.lower() in row["name"].lower()
+    ]
     cells = [
         [
             row["name"] + ("NAME" if row["name"].endswith(":") else ""),
@@ -49,8 +51,9 @@ def _models(word: str, settings: config.Settings) -> Outcome:
         ]
         for row in rows
     ]
-    heads = ["model", "context", "$ a million in / out", "profiles", "first"]
-    return Outcome(rows, _table(heads, cells, "<>><<") if rows else f"No model's name holds {word!r}.")
+    heads = ["model", "context", "$ a million in / out", "profiles", "to use it"]
+    text = _table(heads, cells, "<>><<") if rows else f"No model's name holds {word!r}."
+    return Outcome(rows, text, is_table=True)
 
 
 def _price(row: Json) -> str:
@@ -82,7 +85,8 @@ def _usage(options: Json, settings: config.Settings) -> Outcome:
     if path := options.get("plot"):
         _write_page(figure, located(path))
         parts.append(f"The plot is in {path}.")
-    return Outcome(report_head | report, "\n\n".join(parts), figure=figure if figure["data"] else None)
+    drawn = figure if figure["data"] else None
+    return Outcome(report_head | report, "\n\n".join(parts), figure=drawn, is_table=True)
 
 
 def _totals(group: str, rows: list[Json]) -> str:
@@ -132,6 +136,7 @@ def _figure(rows: list[Json]) -> Json:
     layout = {
         "barmode": "stack",
         "showlegend": True,
+        "legend": {"orientation": "h", "y": -0.12},
         "xaxis": {
             "type": "date",
             "tickformat": "%b %d",
@@ -139,7 +144,7 @@ def _figure(rows: list[Json]) -> Json:
         },
         "yaxis": {"title": {"text": "tokens"}, "domain": [0, 0.45 if has_dollars else 1], **grid},
         "yaxis2": {"title": {"text": "dollars"}, "domain": [0.55, 1], **grid},
-        "height": 380,
+        "height": 420,
         "margin": {"l": 60, "r": 10, "t": 25, "b": 45},
         "font": {"color": _GREY},
         **TRANSPARENT,

@@ -27,6 +27,7 @@ class Outcome:
     succeeded: bool = True
     problem: str = ""
     figure: Json | None = None  # for plotly, where the front end can draw
+    is_table: bool = False  # its lines must not be wrapped
 
     @classmethod
     def of(cls, result: "Result", front: Front, problem: str = "") -> Self:

@@ -1,5 +1,6 @@
 """`%solve`, `%%solve`, `%inspect`, `%ask`, `%tune` and `%nbsolve`."""
 
+import html
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from IPython.core import error as ipython_errors
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from IPython.core.prefilter import PrefilterChecker
+from IPython.display import display
 
 from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.ipython.history import History, require_python
@@ -102,11 +104,13 @@ class NbsolveMagics(Magics):
             cell = self._placed(self._cell(arguments, body)) if arguments.command in _NAMES else None
             with Card(self._shell) as card:
                 outcome = execute(arguments, Front("%nbsolve", card.watch, cell))
-                if outcome.result and not arguments.json:
+                if arguments.json:
+                    print(json.dumps(outcome.json, indent=2))
+                elif outcome.result:
                     card.finish(outcome.result.log)
                 else:
-                    print(json.dumps(outcome.json, indent=2) if arguments.json else outcome.text)
-                    card.draw(None if arguments.json else outcome.figure)
+                    (_show_table if outcome.is_table else print)(outcome.text)
+                    card.draw(outcome.figure)
             if outcome.problem:
                 raise UsageError(outcome.problem)
         except Help as request:
@@ -156,6 +160,12 @@ class _NoAutomagic(PrefilterChecker):
     def check(self, line_info: Any) -> Any:
         assert self.prefilter_manager
         return self.prefilter_manager.get_handler_by_name("normal") if line_info.ifun in _NAMES else None
+
+
+def _show_table(text: str) -> None:
+    """A notebook would wrap what is printed."""
+    page = f'<pre style="white-space:pre;overflow-x:auto">{html.escape(text)}</pre>'
+    display({"text/html": page, "text/plain": text}, raw=True)
 
 
 def _complete(context: Any) -> dict[str, Any]:

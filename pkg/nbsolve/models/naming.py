@@ -67,7 +67,7 @@ def open_model(
     return HostedModel(entry)
 
 
-def offered(providers: Mapping[str, Any] = {}) -> list[Json]:
+def offered(providers: Mapping[str, Any] = {}, base_url: str | None = None) -> list[Json]:
     """The models that there are to choose from, by what the catalog says. No server is asked.
 
     A name that ends in a colon stands for any other model there. `detail` is what it lacks, or else its price.
@@ -87,7 +87,8 @@ def offered(providers: Mapping[str, Any] = {}) -> list[Json]:
         for name in (*listed, f"{provider}:", *endpoints):
             whole = name if name in listed else f"{name}NAME"
             entry = catalog.entry(whole)
-            unset = entry.api_key_env if entry.lacks_key else "" if entry.base_url else "NBSOLVE_BASE_URL"
+            address = "" if entry.base_url or base_url else "NBSOLVE_BASE_URL"
+            unset = entry.api_key_env if entry.lacks_key else address
             price = f"${entry.input_price:g} in, ${entry.output_price:g} out" if entry.priced else "unpriced"
             row = _row(replace(entry, name=name), unset and f"set {unset}", price)
             rows.append(row | {"protocol": entry.protocol, "profiles": catalog.profiles(whole)})
