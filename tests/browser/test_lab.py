@@ -191,6 +191,19 @@ def test_a_run_outlives_a_kernel_restart_and_a_reload_even_in_a_file_without_ids
     expect(lab.panel.get_by_role("option").filter(has_text="Started")).to_have_count(1)
 
 
+def test_the_twin_of_a_deleted_cell_does_not_get_its_fix_in_a_file_without_ids(lab, model, path):
+    hold(lab, model, path, ids=False)
+    lab.type_in(1, "")
+    lab.command("notebook:insert-cell-below")
+    lab.type_in(2, BROKEN)
+    lab.type_in(1, "")
+    lab.command("notebook:delete-cell")
+    model.free.set()
+    lab.button("Apply").click()
+    expect(lab.alert).to_contain_text("You have changed or deleted the cell")
+    assert lab.sources() == [PRICES, BROKEN]
+
+
 def test_two_notebooks_at_once(lab, model, path):
     hold(lab, model, path)
     other = path.replace("my", "other")

@@ -7,6 +7,7 @@ import React from 'react';
 import { type Services, ServicesContext } from '../services';
 import { CardButtons, FixButton } from './buttons';
 import { cardIn, failure, isPython } from './cells';
+import { noteDeletions } from './locate';
 
 /** Keeps a row of buttons under each cell that has failed or that shows a card, in every notebook. */
 export function addFooters(services: Services): void {
@@ -23,6 +24,7 @@ export function addFooters(services: Services): void {
     };
     panel.context.model.cells.changed.connect(scan, panel);
     scan();
+    noteDeletions(panel.context.model);
   };
   const { tracker } = services.documents;
   tracker.forEach(follow);
