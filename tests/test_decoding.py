@@ -14,6 +14,7 @@ from nbsolve.checks import command_check
 from nbsolve.cli import main
 from nbsolve.cli.options import parse, parse_magic
 from nbsolve.errors import ToolError
+from nbsolve.hosts.root import Forbidden, Root
 from nbsolve.packs.manifest import read_manifest
 from nbsolve.quickfix import diagnose
 from nbsolve.task import Task
@@ -90,6 +91,14 @@ def test_a_path_is_found_as_it_is_typed(project, tmp_path, monkeypatch):
     assert command_check("pytest ~/project/tests", root).program["arguments"][-1] == "./tests"
     with pytest.raises(UsageError, match="Cannot read ~draft"):
         nbsolve.Notebook.open("~draft.ipynb")
+
+
+def test_a_server_confines_a_path_as_it_will_be_found(project, tmp_path):
+    root = project()
+    (root / normalize("NFD", "é")).symlink_to(tmp_path)
+    Root(root).confine({"hidden": ["robotics:track " + "a=b " * 100]}, root)
+    with pytest.raises(Forbidden):
+        Root(root).confine({"read": ["é"]}, root)
 
 
 def test_a_link_that_loops_leads_nowhere(project, tmp_path):

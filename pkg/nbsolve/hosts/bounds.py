@@ -27,7 +27,7 @@ class Bounds:
         if given.get("apply"):
             raise UsageError("`nbsolve mcp` takes no --apply: its client has a tool for that.")
         self._root, python = Root(folder), Python.find(folder, given.get("python"))
-        for path in map(located, given.get("hidden", ())):
+        for path in (located(each) for each in given.get("hidden", ()) if not pack_check(each)):
             if path.is_file() and self._root.file(path):
                 raise UsageError(f"A client could read --hidden {path}: move it out of the workspace.")
         # A check could name another interpreter, and so make that one's folders readable.

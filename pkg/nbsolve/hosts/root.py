@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from nbsolve.errors import NbsolveError, UsageError
+from nbsolve.errors import NbsolveError
 from nbsolve.places import located
+from nbsolve.task import pack_check
 
 
 class Forbidden(NbsolveError):
@@ -26,16 +28,15 @@ class Root:
         return self.inside(self.folder / file.lstrip("/"))
 
     def inside(self, path: str | Path) -> Path:
-        if "\0" in str(path):
-            raise UsageError("A path cannot hold a null character.")
-        if self.file(path) is None:
+        if self.file(real := located(path)) is None:
             raise Forbidden(f"{path} is outside this server's root folder.")
-        return Path(os.path.realpath(path))
+        return real
 
     def confine(self, options: Mapping[str, Any], cwd: Path) -> None:
         """Refuse a task's options if a path in them leads outside, from either of the folders that it may start at."""
         workspace = self.inside(located(options.get("workspace") or ".", cwd))
-        paths = [path for name in ("edit", "read", "hidden") for path in options.get(name) or ()]
+        paths = [path for name in ("edit", "read") for path in options.get(name) or ()]
+        paths += filterfalse(pack_check, options.get("hidden") or ())
         if isinstance(stages := options.get("stages"), str):
             paths.append(stages)  # or a word such as `auto`, which leads nowhere else
         for given in paths:

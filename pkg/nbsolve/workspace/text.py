@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 
 from nbsolve.decoding import decoded, plain
 from nbsolve.errors import ToolError
@@ -86,11 +88,15 @@ class TextFile:
     def _exactly(self, text: str) -> str:
         if self.content is None or self.exact == self.text.replace("\n", self._newline):
             return text.replace("\n", self._newline)
-        old, new = lines_of(self.exact), lines_of(text)
-        for kind, start, end, first, last in SequenceMatcher(None, lines_of(self.text), new).get_opcodes():
-            new[first:last] = (
-                old[start:end] if kind == "equal" else self._like(old[start:end], new[first:last])
-            )
+        old, shown, lines = lines_of(self.exact), lines_of(self.text), lines_of(text)
+        # Matching is slow on lines that repeat, so it sees only what lies between the first change and the last.
+        head = _shared(shown, lines)
+        tail = _shared(shown[head:][::-1], lines[head:][::-1])
+        was, now = old[head : len(old) - tail], lines[head : len(lines) - tail]
+        new, matcher = old[:head], SequenceMatcher(None, shown[head : len(shown) - tail], now)
+        for kind, start, end, first, last in matcher.get_opcodes():
+            new += was[start:end] if kind == "equal" else self._like(was[start:end], now[first:last])
+        new += old[len(old) - tail :]
         for at in range(1, len(new)):
             if new[at] == "\n" and new[at - 1].endswith("\r"):  # together they would read as one end
                 new[at] = "\r\n"
@@ -103,6 +109,11 @@ class TextFile:
             new = [re.sub(_UNKNOWN, lambda _: strays.pop(), line) for line in new]
         ends = (line[len(line.rstrip("\r\n")) :] for line in old)
         return [line.replace("\n", next(ends, "") or self._newline) for line in new]
+
+
+def _shared(ours: list[str], theirs: list[str]) -> int:
+    """How many lines they start with alike."""
+    return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
 def _legible(text: str) -> str:
