@@ -164,6 +164,7 @@ def test_a_password_that_is_a_word_is_not_stored_nor_kept_in_an_older_index(proj
     older.write_text("swordfish")
     files = {
         "a.py": "PASSWORD = 'swordfish'\nURL = 'postgres://bo:marzipan@warehouse/x'\nlogin(password=hashed)",
+        "long.py": "#" + "password=" * 20_000,
         "b.yaml": "database:\n  password: tamarind\n",
         "c.ini": "[mail]\r\nsmtp_password = Paprika\r\n",
     }

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from nbsolve.trial.values import sounds_secret
 
-# Each line that has one has one of these, in small or capital letters.
-_SIGNS = rb"passw|passph|secret|token|pwd|auth|key|credential|://|bearer"
+# A line with a password has one of these, in small or capital letters. A pattern with a fixed start is the fastest.
+_SIGNS = (
+    rb"pass(?:w|phrase)", b"secret", b"token", b"pwd", rb"auth\b", b"credential", rb"://\S{0,300}@", b"bearer ",
+    rb"key(?<=[_?&ise-]key)",
+)  # fmt: skip
 
 _IN_ADDRESSES = (
     r"://[^/\s:@]{0,100}:([^\s@/{}]{1,200})@"
@@ -14,7 +17,7 @@ _IN_ADDRESSES = (
 )
 _QUOTED = r"""(?<![\w-])([\w-]{1,60})["']?\]?(?:\s*:\s*str)?\s*[:=]\s*b?(["'])([^\s"'{}]{4,500})\2"""
 # As in YAML and INI files. With no digit, it is more likely the name of a variable.
-_BARE = r"(?m)(?<![\w-])([\w-]{1,60})()[ \t]*[:=][ \t]*((?=\S*\d)[^\s\"'(){}\[\],]{6,200})[ \t]*\r?$"
+_BARE = r"(?m)(?<![\w-])([\w-]{1,60})()[ \t]*[:=][ \t]*((?=\S{0,200}\d)[^\s\"'(){}\[\],]{6,200})[ \t]*\r?$"
 # But code seldom has a lone word there, unless it is a type or the line is in a function.
 _WORD = (
     r"(?m)(?:^[\w.-]{0,40}(?i:pass(?:word|wd|phrase))[ \t]*=|(?i:pass(?:word|wd|phrase)):[ \t]|PASSWORD=)"
@@ -37,11 +40,11 @@ def passwords_in(text: str) -> Iterator[str]:
 
 def without_passwords(source: bytes) -> bytes:
     """They go from the lines that give them away, and only from those: one may also be an ordinary word."""
-    kept, done = [], 0
-    for sign in re.finditer(rb"(?:%b).*" % _SIGNS, source.lower()):
-        start = source.rfind(b"\n", 0, sign.start()) + 1
-        line = source[start : sign.end()].decode(errors="replace")
-        if found := sorted(map(re.escape, passwords_in(line)), key=len, reverse=True):
+    lowered, kept, done = source.lower(), [], 0
+    for end in sorted({hit.end() for sign in _SIGNS for hit in re.finditer(sign + b".*", lowered)}):
+        start = source.rfind(b"\n", 0, end) + 1
+        line = source[start:end].decode(errors="replace")
+        if found := sorted(set(map(re.escape, passwords_in(line))), key=len, reverse=True):
             kept += [source[done:start], re.sub(rf"(?<!\w)(?:{'|'.join(found)})(?!\w)", "", line).encode()]
-            done = sign.end()
+            done = end
     return b"".join([*kept, source[done:]])
