@@ -38,8 +38,8 @@ class Card:
     def watch(self, state: State, doing: str, share: float | None) -> None:
         if not self._rich:
             self._progress(state, doing, share)
-        # A new activity shows at once: it may be a long one that never ticks.
-        elif doing != self._doing or time.monotonic() > self._drawn + _REDRAW_SECONDS:
+        # A new activity shows at once: it may be a long one that never ticks. One with a share does tick.
+        elif (doing != self._doing and share is None) or time.monotonic() > self._drawn + _REDRAW_SECONDS:
             now = replace(state, seconds=state.seconds_at(time.time()))
             page = (
                 views.html(now, doing, share) if state.session else html.escape(doing)

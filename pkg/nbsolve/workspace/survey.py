@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from nbsolve.errors import UsageError
-from nbsolve.sandbox import is_secret
+from nbsolve.sandbox.credentials import is_secret, is_secret_entry
 from nbsolve.workspace.ignore import CACHES, DATA, ENVIRONMENT_SIGNS, Ignored
 from nbsolve.workspace.mirror import Copy, Entry, Link
 from nbsolve.workspace.script import is_notebook
@@ -20,6 +20,8 @@ class LargeNotebook(Link):
 
 def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[str, Entry]:
     """Entries by POSIX path, each folder before its contents. With no scope, nothing is copied or entered."""
+    if is_secret(root):
+        return {}
     hidden = set(map(str, hide))
 
     def walk(folder: str, prefix: str, ignored: Ignored) -> Iterator[tuple[str, Entry]]:
@@ -29,9 +31,10 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
             return
         if any(entry.name == ".gitignore" for entry in entries):
             ignored = ignored.entering(Path(folder, ".gitignore"), prefix)
+        called = Path(folder).name
         for entry in entries:
             name = prefix + entry.name
-            if entry.name in CACHES or entry.path in hidden or is_secret(Path(entry.path)):
+            if entry.name in CACHES or entry.path in hidden or is_secret_entry(called, entry.name):
                 continue
             if not scope:
                 yield name, Link(entry.path)
@@ -70,5 +73,5 @@ def _is_foreign(folder: os.DirEntry[str], name: str, ignored: Ignored) -> bool:
 
 
 def _is_data(file: os.DirEntry[str]) -> bool:
-    suffix = Path(file.name).suffix.lower()
+    suffix = os.path.splitext(file.name)[1].lower()  # noqa: PTH122 (a Path for each is slow)
     return suffix != ".py" and (suffix in DATA or file.stat().st_size > MAX_COPIED_BYTES)
