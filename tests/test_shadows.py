@@ -4,6 +4,7 @@ import sys
 
 import nbsolve
 from kernel import Kernel
+from nbsolve.cli import main
 from nbsolve.packs import Pack
 from scripted import ScriptedModel
 
@@ -50,3 +51,18 @@ def test_nor_does_the_projects_part_of_a_namespace_package(project, tmp_path, mo
 
     nbsolve.inspect("hi", packs=[Pack("spread", register=loading.register)])
     assert sys.modules.pop("spread.part").WHOSE == "library"
+
+
+def test_an_installed_pack_that_lies_in_the_project_loads_once_that_is_trusted(
+    project, tmp_path, monkeypatch
+):
+    (points := tmp_path / "site/near-1.dist-info/entry_points.txt").parent.mkdir(parents=True)
+    points.write_text("[nbsolve.packs]\nnear = near_pack\n")
+    files = {"near_pack.py": "from near_hooks import register"}
+    files["near_hooks.py"] = "def register(api):\n    api.hook(str.upper, 'input')"
+    monkeypatch.chdir(root := project(files))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.syspath_prepend(root)
+    assert nbsolve.inspect("hi").goal == "hi"
+    assert main(["trust"]) == 0
+    assert nbsolve.inspect("hi").goal == "HI"
