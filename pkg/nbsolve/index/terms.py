@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from zlib import crc32
 
-from Stemmer import Stemmer
+from snowballstemmer import stemmer  # it uses PyStemmer, in C, where that is installed
 
 from nbsolve.sandbox.credentials import KEYS
 
@@ -52,6 +52,6 @@ def _expand(raw: bytes) -> str:
     if not 1 < len(word) <= _MAX_WORD or word == "self":
         return ""
     parts = [(pair or part).lower() for pair, part in _PART.findall(word)]
-    stems = Stemmer("english", 0).stemWords([part for part in parts if len(part) > 1])
+    stems = stemmer("english").stemWords([part for part in parts if len(part) > 1])
     whole = ["".join(parts)] if len(parts) > 1 else []
     return "".join(f"{term} " for term in whole + stems)
