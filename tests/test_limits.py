@@ -72,6 +72,15 @@ def test_a_candidate_may_nest_folders_deeper_than_any_path(root):
     assert "double(3)" in told_after(root, misdeed)
 
 
+def test_a_workspace_may_too(root):
+    subprocess.run(["mkdir", "-p", "d/" * 2100], cwd=root, check=True)
+    try:
+        with ScriptedModel([fenced(MENDED)]) as model:
+            assert solve(root, model).standing["status"] == "current"
+    finally:
+        subprocess.run(["rm", "-r", "d"], cwd=root, check=True)  # pytest cannot
+
+
 def test_the_model_is_told_which_limit_a_candidate_broke(root, monkeypatch):
     monkeypatch.setenv(VARIABLE, json.dumps({"version": 1, "rules": {"max_memory_mb": 80}}))
     told = told_after(root, "held = b'x' * (100 << 20); time.sleep(60)", trial_timeout=60)

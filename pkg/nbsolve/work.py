@@ -26,6 +26,10 @@ _NO_SANDBOX = (
 )
 
 
+class Shutdown(KeyboardInterrupt):
+    """The task's host is ending. Nobody has asked to cancel the task."""
+
+
 def work(prepared: Prepared, session: Session, activity: Callable[[str, float | None], None]) -> None:
     procedure = prepared.procedure
     task, workspace = procedure.task, procedure.workspace
@@ -91,6 +95,8 @@ def _ending(run: Run, prepared: Prepared) -> Ending:
         return Ending("needs_input", question=stop.question)
     except Paused as stop:
         return stopped(run, "paused", str(stop))
+    except Shutdown:
+        return stopped(run, "paused", "Its server stopped before it had finished.")
     except KeyboardInterrupt:
         return stopped(run, "cancelled", "It was interrupted.")
     except Cancelled as stop:

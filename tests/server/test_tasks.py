@@ -10,6 +10,7 @@ import pytest
 
 from hosted import DRAWN, install
 from jupyter import Server, eventually
+from nbsolve.store import Store
 from notebook_styles import saved
 from scripted import ScriptedModel
 
@@ -207,7 +208,8 @@ def test_a_kernel_without_nbsolve_is_told_how_to_get_it(server, folder, tmp_path
 def test_workers_are_limited_and_end_with_the_server(tmp_path, ending):
     with Server(tmp_path, arguments=["--Nbsolve.max_workers=1"]) as server:
         (folder := server.root / "project").mkdir()
-        _, processes = sleeping(server, folder)
+        view, processes = sleeping(server, folder)
         assert "at most 1" in server.post("tasks", 429, command="solve", line=ENDLESS)["message"]
         getattr(server.process, ending)()
         assert all_end(processes)
+    assert Store(server.home).open(view["session"]).state.status == "paused"

@@ -24,6 +24,7 @@ from nbsolve.events import Json, State
 from nbsolve.hosts.stdio import Output, taken_input
 from nbsolve.result import Result
 from nbsolve.shadows import guard_imports
+from nbsolve.work import Shutdown
 from nbsolve.workspace.handover import VERSION, unpack
 
 
@@ -92,14 +93,15 @@ def _arguments(order: Json) -> Namespace:
 def _end_with_input() -> None:
     """So that a server which is killed leaves no task behind."""
     orders = taken_input()
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # it is ignored in a server run in the background
+
+    def shut_down(*_: object) -> None:
+        raise Shutdown
 
     def wait() -> None:
         os.read(orders, 1)
         signal.raise_signal(signal.SIGINT)
 
+    signal.signal(signal.SIGINT, shut_down)
     threading.Thread(target=wait, daemon=True).start()
 
 

@@ -12,6 +12,7 @@ from nbsolve.workspace.script import is_notebook
 
 MAX_ENTRIES = 500_000
 MAX_COPIED_BYTES = 1_000_000
+_MAX_COPIED_PATH = 500  # characters, of a folder: it also bounds the depth of every walk
 
 
 class LargeNotebook(Link):
@@ -67,6 +68,7 @@ def survey(root: Path, scope: Collection[str], hide: Collection[Path]) -> dict[s
 def _is_foreign(folder: os.DirEntry[str], name: str, ignored: Ignored) -> bool:
     return (
         folder.name == "node_modules"
+        or len(name) > _MAX_COPIED_PATH
         or any(Path(folder.path, sign).exists() for sign in ENVIRONMENT_SIGNS)
         or ignored.matches(f"{name}/")
     )
