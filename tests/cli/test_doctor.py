@@ -77,3 +77,9 @@ def test_a_broken_settings_file_stops_no_other_examination(doctor, home):
     (home / "settings.toml").write_text("model = \n")
     found = doctor()
     assert "settings.toml" in found["model"]["detail"] and found["lab extension"]["state"] == "ok"
+
+
+def test_a_kernel_whose_server_has_no_nbsolve_is_told_so(doctor, monkeypatch):
+    monkeypatch.setenv("JPY_SESSION_NAME", "a.ipynb")
+    found = doctor()["server extension"]
+    assert found["state"] == "note" and "no panel" in found["detail"] and "pip install" in found["mend"]

@@ -17,6 +17,7 @@ from nbsolve import config, places
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.errors import NbsolveError
 from nbsolve.events import State
+from nbsolve.installing import command_elsewhere, install_command, reinstall_command
 from nbsolve.sandbox import Policy, Python, Rules, Sandbox, detect, examined, native, scratch_folder
 from nbsolve.sandbox.detection import survey
 from nbsolve.sandbox.rules import VARIABLE
@@ -38,7 +39,6 @@ _COMPILERS = {
     "C++ compiler": ("CXX", ("g++", "clang++"), "c++", "vector", "timing torch.compile"),
 }
 _COMPILER_SECONDS = 120
-_REINSTALL = "Run `pip install --force-reinstall --no-deps nbsolve` in JupyterLab's environment."
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ def _extra(name: str, use: str) -> Finding:
                     misfits.append(f"{need.name} is {version}, not {need.specifier}")
             except metadata.PackageNotFoundError:
                 missing.append(need.name)
-    mend = f"Run `pip install 'nbsolve[{name}]'`."
+    mend = f"Run `{install_command(name)}`."
     if missing:
         return Finding("note", f"Not installed, for {use}: {', '.join(missing)}.", mend)
     if misfits:
@@ -198,10 +198,18 @@ def _server_extension() -> Finding:
     if VARIABLE in os.environ:
         return Finding("ok", "It is running in the server that started this process.")
     extensions = ExtensionConfigManager(read_config_path=jupyter_config_path())
-    if extensions.enabled("nbsolve.server"):  # type: ignore[no-untyped-call]
-        return Finding("ok", "It is enabled. A server that is older than the install needs a restart.")
-    mend = "Run `jupyter server extension enable nbsolve.server`, and restart the server."
-    return Finding("problem", "It is not enabled, so the panel cannot work. The magics do not need it.", mend)
+    if not extensions.enabled("nbsolve.server"):  # type: ignore[no-untyped-call]
+        mend = "Run `jupyter server extension enable nbsolve.server`, and restart the server."
+        return Finding(
+            "problem", "It is not enabled, so the panel cannot work. The magics do not need it.", mend
+        )
+    if "JPY_SESSION_NAME" in os.environ:  # a server started this kernel, and set no rules for it
+        return Finding(
+            "note",
+            "This kernel's server does not run it, so there is no panel. The magics do not need it.",
+            f"Restart the server. If it has its own environment, first run `{command_elsewhere()}` there.",
+        )
+    return Finding("ok", "It is enabled. A server that is older than the install needs a restart.")
 
 
 def _lab_extension() -> Finding:
@@ -211,12 +219,13 @@ def _lab_extension() -> Finding:
     installed = next(
         filter(Path.exists, map(Path, jupyter_path("labextensions", "nbsolve", "package.json"))), None
     )
+    reinstall = f"Run `{reinstall_command()}`."
     if not installed:
-        return Finding("problem", "It is not in this environment. The magics do not need it.", _REINSTALL)
+        return Finding("problem", "It is not in this environment. The magics do not need it.", reinstall)
     if get_static_page_config(level="all").get("disabledExtensions", {}).get("nbsolve"):
         return Finding(
             "problem", "It is disabled.", "Run `jupyter labextension enable nbsolve`, and reload the page."
         )
     if installed.read_bytes() != (Path(__file__).parents[1] / "labextension" / "package.json").read_bytes():
-        return Finding("problem", f"The one in {installed.parent} is of another version.", _REINSTALL)
+        return Finding("problem", f"The one in {installed.parent} is of another version.", reinstall)
     return Finding("ok", f"It is enabled, in {installed.parent}.")

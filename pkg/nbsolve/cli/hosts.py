@@ -8,6 +8,7 @@ from typing import Any
 from nbsolve.cli.outcome import Front, Outcome
 from nbsolve.cli.tasks import add_task_options
 from nbsolve.errors import UsageError
+from nbsolve.installing import install_command
 
 
 def declare(command: str, parser: ArgumentParser) -> None:
@@ -27,7 +28,7 @@ def execute(command: str, options: dict[str, Any], front: Front) -> Outcome:
         rpc.serve()
     elif command == "mcp":
         if not find_spec("mcp"):
-            raise UsageError('`nbsolve mcp` needs the MCP SDK: pip install ".[mcp]"')
+            raise UsageError(f"`nbsolve mcp` needs the MCP SDK: {install_command('mcp')}")
         from nbsolve.hosts import mcp
 
         mcp.serve(entered(Namespace(command=command, **options)))

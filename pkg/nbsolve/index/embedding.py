@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from nbsolve.errors import ModelError, UsageError
+from nbsolve.installing import install_command
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _MAX_TEXT = 1500  # characters: the model reads 128 tokens
@@ -30,7 +31,7 @@ def _encoder() -> Callable[[str], Any]:
 
         tokenizer = Tokenizer.from_file(_fetched("tokenizer.json")).compile()
     except ImportError:
-        raise UsageError("Embeddings are not installed: run pip install 'nbsolve[local]'.") from None
+        raise UsageError(f"Embeddings are not installed: run `{install_command('local')}`.") from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the texts are too short to share
     network = onnxruntime.InferenceSession(

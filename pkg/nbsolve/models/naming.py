@@ -9,13 +9,13 @@ from typing import Any
 
 from nbsolve.errors import UsageError
 from nbsolve.events import Json
+from nbsolve.installing import install_command
 from nbsolve.models.catalog import Catalog, origin
 from nbsolve.models.local import CONTEXT
 from nbsolve.models.protocol import Model, Record
 
 DEFAULT_LOCAL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LOCAL_EXTRA = ("huggingface_hub", "ml_dtypes", "numpy", "onnx", "onnxruntime", "safetensors", "tokenizers")
-_INSTALL_LOCAL = "pip install 'nbsolve[local]'"
 
 
 def local_is_installed() -> bool:
@@ -45,7 +45,7 @@ def open_model(
     provider, _, checkpoint = (f"local:{DEFAULT_LOCAL}" if name == "local" else name).partition(":")
     if provider == "local" and checkpoint.strip():
         if not local_is_installed():
-            raise UsageError(f"the local model is not installed: run {_INSTALL_LOCAL}")
+            raise UsageError(f"the local model is not installed: run {install_command('local')}")
         from nbsolve.models.local.model import LocalModel
 
         return LocalModel(checkpoint, home, overrides)
@@ -77,7 +77,7 @@ def offered(providers: Mapping[str, Any] = {}, base_url: str | None = None) -> l
         _row(Record("none"), "", "only the fixes that need no model") | {"context": None},
         _row(
             Record("local", CONTEXT),
-            "" if local_is_installed() else _INSTALL_LOCAL,
+            "" if local_is_installed() else install_command("local"),
             "very small, on this CPU",
         ),
     ]

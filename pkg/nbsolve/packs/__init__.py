@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nbsolve.decoding import decoded, read_text
     from nbsolve.errors import ToolError, UsageError
     from nbsolve.events import Json, Status
+    from nbsolve.installing import install_command
     from nbsolve.packs.finding import installed
     from nbsolve.packs.pack import Pack
     from nbsolve.packs.shelves import prompts
@@ -37,8 +38,8 @@ __all__ = [
     "CELL", "FORKS", "Attempt", "Batches", "Candidate", "Cell", "Check", "Choice", "Desk", "Edits", "Ending",
     "Json", "Kit", "Pack", "Policy", "Procedure", "Process", "Python", "Repair", "Run", "Source", "Status",
     "Task", "Tool", "ToolError", "Trial", "Trials", "UsageError", "Verdict", "counted", "decoded", "denial", "describe",
-    "enter", "first_line", "home", "installed", "is_python", "lasting", "lines_of", "located", "module_name",
-    "objection_to_call", "offer", "parse", "prompts", "proposal_of", "read_text", "search", "trimmed",
+    "enter", "first_line", "home", "install_command", "installed", "is_python", "lasting", "lines_of", "located",
+    "module_name", "objection_to_call", "offer", "parse", "prompts", "proposal_of", "read_text", "search", "trimmed",
 ]  # fmt: skip
 
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "decoding": "decoded read_text",
     "errors": "ToolError UsageError",
     "events": "Json Status",
+    "installing": "install_command",
     "packs.finding": "installed",
     "packs.pack": "Pack",
     "packs.shelves": "prompts",

@@ -22,6 +22,7 @@ class Manifest:
     requires: Sequence[str] = field(default_factory=list)  # modules
     programs: Sequence[str] = field(default_factory=list)
     install: str = ""  # the line that meets those
+    extra: str = ""  # or the extra of nbsolve's that does
     route: Mapping[str, str] = field(default_factory=dict)  # patterns for the `goal` and the `code`
     always: bool = False  # it is on even for a task that its route does not match
     declines: str = ""  # why a task that is routed to it may not be claimed

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from nbsolve.errors import NbsolveError, PackError, ToolError, UsageError
+from nbsolve.installing import install_command
 from nbsolve.packs.manifest import Manifest, missing
 
 if TYPE_CHECKING:
@@ -149,7 +150,8 @@ class Pack(Manifest):
     def lacks(self, modules: Sequence[str], programs: Sequence[str] = ()) -> str:
         if not (absent := missing(modules, programs)):
             return ""
-        remedy = f": {self.install}" if self.install else "."
+        command = install_command(self.extra) if self.extra else self.install
+        remedy = f": {command}" if command else "."
         return f"The {self.name} pack needs {', '.join(absent)}, which cannot be found{remedy}"
 
     @contextmanager

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from nbsolve.errors import NbsolveError, UsageError
 from nbsolve.events import Json
+from nbsolve.installing import install_command
 from nbsolve.pool.job import Job, run
 
 Submit = Callable[[Job], "Future[Json]"]
@@ -31,7 +32,7 @@ def validate_pool(workers: int | None, scheduler: str | None) -> None:
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise UsageError(f"--workers is from 1 to {MAX_WORKERS}, not {workers}.")
     if scheduler and not find_spec("distributed"):
-        raise UsageError('--scheduler needs Dask: pip install ".[dask]".')
+        raise UsageError(f"--scheduler needs Dask: run `{install_command('dask')}`.")
 
 
 def as_they_end(

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from nbsolve.errors import SandboxError
+from nbsolve.installing import install_command
 from nbsolve.sandbox.base import Sandbox
 from nbsolve.sandbox.cargo import Cargo
 from nbsolve.sandbox.environment import PROXIES
@@ -39,7 +40,7 @@ class E2B(Sandbox):
     def __init__(self, template: str = "") -> None:
         self.name, self._template = f"e2b:{template}" if template else "e2b", template or _TEMPLATE
         if not find_spec("e2b"):
-            raise SandboxError("its SDK is not installed: run `pip install 'nbsolve[e2b]'`")
+            raise SandboxError(f"its SDK is not installed: run `{install_command('e2b')}`")
         if not os.environ.get(KEY, "").strip():
             raise SandboxError(f"{KEY} is not set")
 

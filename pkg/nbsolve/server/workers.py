@@ -13,6 +13,7 @@ from traitlets.log import get_logger
 
 from nbsolve.errors import Conflict, NbsolveError, UsageError
 from nbsolve.events import Json
+from nbsolve.installing import command_elsewhere
 from nbsolve.sandbox.scratch import clear
 from nbsolve.server.refusals import Busy
 from nbsolve.workspace.handover import VERSION
@@ -29,7 +30,7 @@ class Interpreter:
 
 def lacks_nbsolve(python: str) -> UsageError:
     return UsageError(
-        f"The kernel's Python ({python}) has no nbsolve, or an old one: run `%pip install -U nbsolve`."
+        f"The kernel's Python ({python}) has no nbsolve, or an old one: run `%{command_elsewhere()}` in a cell."
     )
 
 

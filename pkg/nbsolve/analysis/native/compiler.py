@@ -16,6 +16,7 @@ from nbsolve.analysis.candidates import ambiguous, by_name, call_notes, guesses,
 from nbsolve.analysis.native.flags import Database
 from nbsolve.analysis.project import NATIVE, Answer, Hit, Place, Project
 from nbsolve.index import language
+from nbsolve.installing import install_command
 from nbsolve.sandbox import Policy, Python, detect, native, scratch_folder
 
 MAX_SECONDS, MAX_FILES = 60, 200
@@ -152,7 +153,7 @@ class Compiler:
     @cached_property
     def _database(self) -> Database | None:
         if not (find_spec("clang") and find_spec("clangd")):
-            self._notes.append("Matched by name only: libclang needs `pip install nbsolve[cpp]`.")
+            self._notes.append(f"Matched by name only: libclang needs `{install_command('cpp')}`.")
         elif not (database := Database(self._index.root)):
             self._notes.append("Matched by name only: the project has no usable compile_commands.json.")
         else:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from nbsolve.packs import Python, UsageError
+from nbsolve.packs import Python, UsageError, install_command
 
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share/cmake*", "*-linux-gnu")
-_EXTRA = 'pip install "nbsolve[cpp]"'
-_COMPILER = "install GCC or Clang, or name one in CC and CXX"
+_COMPILER = "install GCC or Clang, or name one in CC and CXX."
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,11 @@ def toolchain() -> Toolchain:
     return _identified(programs, stamps)
 
 
-def located(name: str, remedy: str = _EXTRA) -> Path:
+def located(name: str, remedy: str = "") -> Path:
     """A kernel's own environment is often not on its PATH."""
     found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
     if not found:
-        raise UsageError(f"The cpp pack needs {name}: {remedy}.")
+        raise UsageError(f"The cpp pack needs {name}: {remedy or install_command('cpp')}")
     return Path(found).absolute()
 
 

@@ -188,7 +188,7 @@ def test_a_wrong_request_starts_no_session(arguments, options, message):
 def test_without_the_extra_there_is_one_clear_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)  # which is how Python spells a missing module
     with pytest.raises(
-        nbsolve.UsageError, match=r"^Tuning needs triton: pip install 'nbsolve\[operator\]'\.$"
+        nbsolve.UsageError, match=r"^Tuning needs triton: run `.*pip install .*'nbsolve\[operator\]'`\.$"
     ):
         nbsolve.tune(ranked, torch.ones(2), backend="triton")
 

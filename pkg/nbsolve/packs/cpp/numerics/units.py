@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from nbsolve.packs import Task, Trials, UsageError, read_text
+from nbsolve.packs import Task, Trials, UsageError, install_command, read_text
 from nbsolve.packs.cpp.builds import prebuilt
 from nbsolve.packs.cpp.languages import uncommented
 from nbsolve.packs.cpp.recipe import Recipe, program
@@ -183,4 +183,4 @@ def _prefix_with(header: str) -> Path:
     for prefix in map(Path, (*wheels, *announced, sys.prefix, "/usr/local", "/usr")):
         if (prefix / "include" / header).exists():
             return prefix
-    raise UsageError(f'This check needs the header {header}, which cannot be found: pip install ".[cpp]"')
+    raise UsageError(f"This check needs the header {header}, which cannot be found: {install_command('cpp')}")

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+from nbsolve.installing import install_command
 from nbsolve.packs import Json, UsageError, located, read_text
 from nbsolve.packs.operator.functions import called, declared
 from nbsolve.pool import validate_pool
@@ -48,7 +49,7 @@ class Request:
         if backend not in BACKENDS:
             raise UsageError(f"The backend is one of {', '.join(BACKENDS)}, not {backend!r}.")
         if module := missing(backend):
-            raise UsageError(f"Tuning needs {module}: pip install 'nbsolve[operator]'.")
+            raise UsageError(f"Tuning needs {module}: run `{install_command('operator')}`.")
         validate_pool(workers, scheduler)
         request = cls(backend=backend, compile=compile, workers=workers, scheduler=scheduler)
         if isinstance(operator, str | os.PathLike):
