@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The embedded model's runtime and the C++ libraries have no wheels for a newer Python. uv finds one, or downloads it.
+PYTHON ?= >=3.11,<3.15
+UV := .venv-uv/bin/uv
 BIN := .venv/bin
 # uv does not read pip's settings, such as a folder that has a CPU build of torch.
 LINKS := $(addprefix --find-links ,$(PIP_FIND_LINKS))
@@ -29,13 +31,13 @@ test-slow: .venv/dev
 bundle: labextension/node_modules
 	$(NPM) run build
 
-binder: $(BIN)/uv
-	binder/check $(BIN)/uv
+binder: $(UV)
+	binder/check $(UV)
 
 # One stamp for each extra. Trials cannot write bytecode, so it is compiled here.
 # Even an editable install copies the bundle.
-.venv/demo .venv/dev: pyproject.toml $(BUNDLE)/package.json | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode $(LINKS) --python $(BIN)/python \
+.venv/demo .venv/dev: pyproject.toml $(BUNDLE)/package.json | $(UV) $(BIN)/python
+	$(UV) pip install --compile-bytecode $(LINKS) --python $(BIN)/python \
 		--reinstall-package nbsolve --editable ".[$(@F)]"
 	$(BIN)/python -m compileall -q pkg
 	touch $@
@@ -44,6 +46,10 @@ labextension/node_modules: labextension/package-lock.json
 	$(NPM) ci --ignore-scripts
 	touch $@
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
+# It is seeded with pip, for the tour's `%pip`.
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --seed --python '$(PYTHON)' .venv
+
+$(UV):
+	python3 -m venv .venv-uv
+	$(@D)/pip install --quiet --disable-pip-version-check uv
