@@ -18,7 +18,8 @@ def test_the_names_that_packs_may_use():
         CELL FORKS Attempt Batches Candidate Cell Check Choice Desk Edits Ending Json Kit Pack Policy
         Procedure Process Python Repair Run Source Status Task Tool ToolError Trial Trials UsageError
         Verdict counted decoded denial describe enter first_line home install_command installed is_python
-        lasting lines_of located module_name objection_to_call offer parse prompts proposal_of read_text search trimmed"""
+        lasting lines_of located module_name objection_to_call offer parse prompts proposal_of
+        read_text search trimmed"""
     assert packs.__all__ == names.split()
     assert all(hasattr(packs, name) for name in names.split())
 
