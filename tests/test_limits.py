@@ -12,6 +12,7 @@ import pytest
 
 import nbsolve
 from nbsolve.sandbox.rules import VARIABLE
+from nbsolve.workspace.variables import Uncopyable, Variables
 from scripted import ScriptedModel
 
 FAULTY, MENDED = "def double(x):\n    return x\n", "def double(x):\n    return 2 * x\n"
@@ -117,6 +118,18 @@ def cramped(root):
         assert (result.status, result.calls, "No space left" in result.reason) == ("paused", 1, True), result
         ballast.unlink()
         assert nbsolve.resume(result).status == "verified"
+
+
+def test_a_variable_that_does_not_fit_is_named_and_leaves_the_room_free(disk):
+    on(disk, too_large, disk)
+
+
+def too_large(disk):
+    variables = Variables({"small": 1, "large": bytearray(9 << 20)}, Path(disk, "copy"))
+    with pytest.raises(Uncopyable, match=r"`large`.*No space left"):
+        variables.export(["small", "large"])
+    Path(disk, "other").write_bytes(bytes(1 << 20))
+    assert variables.export(["small"])["count"] == 1
 
 
 def test_a_file_that_is_written_in_place_stays_whole_though_a_rival_takes_all_room(disk):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nbsolve.errors import Conflict, UsageError
 from nbsolve.events import Json
-from nbsolve.sandbox import scratch_folder
+from nbsolve.sandbox.scratch import require_room, scratch_folder
 from nbsolve.server.workers import Interpreter, lacks_nbsolve
 from nbsolve.workspace.handover import VERSION
 
@@ -47,6 +47,7 @@ class Handovers:
         return self._held.enter_context(scratch_folder())
 
     def folder(self) -> Path:
+        require_room()
         self._private.mkdir(mode=0o700, exist_ok=True)  # a cleaner of /tmp may have taken it
         return Path(tempfile.mkdtemp(prefix="", dir=self._private))
 
@@ -84,6 +85,7 @@ def interpreter_in(folder: Path, request: Json) -> Interpreter:
     try:
         reply = json.loads((folder / "kernel.json").read_bytes())
     except (OSError, ValueError):
+        require_room()
         raise Conflict(
             "The kernel handed nothing over: it was interrupted, or it runs on another machine."
         ) from None

@@ -4,9 +4,10 @@ import pickle
 import shutil
 import sys
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 
@@ -107,29 +108,30 @@ class Variables:
     def _save(self, names: Sequence[str]) -> None:
         self.saved, self._spans = None, []
         self._folder.mkdir(exist_ok=True)
-        with (
-            (self._folder / "variables").open("wb") as stream,
-            (self._folder / "buffers").open("wb") as buffers,
-        ):
-
-            def set_aside(buffer: pickle.PickleBuffer) -> bool:
-                raw = buffer.raw()
-                if raw.nbytes < _OUT_OF_BAND_BYTES:
-                    return True
-                buffers.write(bytes(-buffers.tell() % _ALIGNMENT))
-                self._spans.append((buffers.tell(), raw.nbytes))
-                buffers.write(raw)
-                return False
-
-            pickler = cloudpickle.Pickler(stream, protocol=5, buffer_callback=set_aside)
-            pickler.globals_ref[id(self._namespace)] = _KernelGlobals(__name__="__main__")
-            for name in names:
-                value = self._namespace[name]
-                try:
-                    pickler.dump((name, value))  # the pickler's memo lasts from one dump to the next
-                except Exception as error:
-                    kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
-                    refusal = Uncopyable(f"`{name}` ({kind}) cannot be copied into the sandbox: {error}")
-                    refusal.variable = name
-                    raise refusal from None
+        files, name = (self._folder / "variables", self._folder / "buffers"), None
+        try:
+            with files[0].open("wb") as stream, files[1].open("wb") as buffers:
+                pickler = cloudpickle.Pickler(stream, 5, partial(self._set_aside, buffers))
+                pickler.globals_ref[id(self._namespace)] = _KernelGlobals(__name__="__main__")
+                for name in names:  # the pickler's memo lasts from one dump to the next
+                    pickler.dump((name, self._namespace[name]))
+        except Exception as error:
+            for file in files:  # they may have filled the disk
+                file.unlink(missing_ok=True)
+            if name is None:
+                raise
+            kind = type(self._namespace[name])
+            called = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+            refusal = Uncopyable(f"`{name}` ({called}) cannot be copied into the sandbox: {error}")
+            refusal.variable = name
+            raise refusal from None
         self.saved = list(names)
+
+    def _set_aside(self, buffers: IO[bytes], buffer: pickle.PickleBuffer) -> bool:
+        raw = buffer.raw()
+        if raw.nbytes < _OUT_OF_BAND_BYTES:
+            return True
+        buffers.write(bytes(-buffers.tell() % _ALIGNMENT))
+        self._spans.append((buffers.tell(), raw.nbytes))
+        buffers.write(raw)
+        return False
