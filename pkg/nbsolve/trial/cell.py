@@ -82,7 +82,9 @@ def _sift(sieve: Sieve, indexes: list[int], namespace: dict[str, Any]) -> list[i
         namespace.update(given)
         execute(source, indexes, lambda value: None)
 
-    sieve.keep(from_the_start, [value for name, value in given.items() if not name.startswith("__")])
+    # `display` is left out: pickle cannot see into it, and no cell can read what it was shown.
+    data = [value for name, value in given.items() if not name.startswith("__") and name != "display"]
+    sieve.keep(from_the_start, data)
     return sieve.alive
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import signal
 import sys
 import time
@@ -41,6 +42,7 @@ def forked(work: Callable[[Callable[[str], None]], object], seconds: float) -> t
     import resource
 
     reader, writer = os.pipe()
+    seeded = random.getstate()  # a fork draws a new seed, and a test may have set its own
     child = os.fork()
     if not child:
 
@@ -58,6 +60,7 @@ def forked(work: Callable[[Callable[[str], None]], object], seconds: float) -> t
             with suppress(OSError, ValueError), open("/proc/self/statm") as sizes:
                 limit = int(sizes.read().split()[0]) * resource.getpagesize() + _MEMORY_HEADROOM
                 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+            random.setstate(seeded)
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             renew()
             work(send)

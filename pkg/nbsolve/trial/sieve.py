@@ -10,6 +10,7 @@ import math
 import os
 import signal
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -24,7 +25,7 @@ from nbsolve.trial.traces import Traces
 _SLOW_SECONDS, _SLOW_FACTOR = 0.008, 8
 _MAX_LOOPS = 12  # of those that use all of their time in the second round
 _MAX_UNDECIDED = 2
-_PASSED, _FAILED, _SLOW, _KILLED = "passed", "failed", "slow", "killed"
+_PASSED, _SLOW, _KILLED = "passed", "slow", "killed"  # any other outcome names a kind of failure
 
 
 class _Slow(BaseException):
@@ -43,10 +44,13 @@ class Sieve:
 
     def keep(self, test: Callable[[str], object], given: object = None) -> None:
         """Keep the variants for whose source `test` returns. `given` is the test's data that no module holds."""
+        if not self.alive:
+            return
         is_first = len(self.alive) == len(self._order["splices"])
         # A later test is run on the few that are left, even when the first used all of the time.
         deadline = self._deadline if is_first else math.inf
-        trial = _Trial(lambda index: test(self.source(index)), Traces(self._order["copy"], given), deadline)
+        traces = Traces(self._order["copy"], given, self._order["each"])
+        trial = _Trial(lambda index: test(self.source(index)), traces, deadline)
         outcomes = dict(trial.outcomes(self.alive, self._order["each"], is_hasty=True))
         slow, loops = [index for index in outcomes if outcomes[index] == _SLOW], 0
         for index, outcome in trial.outcomes(slow, self._order["each"], is_hasty=False):
@@ -74,8 +78,8 @@ class Sieve:
                 name = original[index].co_name
                 nth = [code.co_name for code in original[:index]].count(name)
                 variant = [code for code in variants if code.co_name == name][nth : nth + 1]
-                if variant and variant[0].co_freevars == function.__code__.co_freevars:
-                    function.__code__ = variant[0]
+                fits = variant and variant[0].co_freevars == original[index].co_freevars
+                function.__code__ = variant[0] if fits else original[index]
             test()
 
         self.keep(swapped, given)
@@ -87,45 +91,53 @@ class _Trial:
     def __init__(self, test: Callable[[int], object], traces: Traces, deadline: float) -> None:
         self._test, self._traces, self._deadline = test, traces, deadline
         self._times: deque[float] = deque(maxlen=25)  # of the last runs that ended by themselves
+        self._believed = {_PASSED, _SLOW}  # and each kind of failure that was seen in a new fork
 
     def outcomes(self, indexes: Sequence[int], seconds: float, is_hasty: bool) -> Iterator[tuple[int, str]]:
         pending = deque(indexes)
         while pending and time.monotonic() < self._deadline:
             has_ended_well, lines = forked(partial(self._in_one_fork, pending, is_hasty), seconds)
-            for outcome, taken in map(str.split, lines):
+            for line in lines:
+                taken, _, outcome = line.partition(" ")
                 self._note(outcome, float(taken))
                 yield pending.popleft(), outcome
-            if pending and not has_ended_well:
+            if pending and not (has_ended_well and lines):  # a variant may call os._exit(0)
                 yield pending.popleft(), _KILLED
 
     def _in_one_fork(self, indexes: Iterable[int], is_hasty: bool, send: Callable[[str], None]) -> None:
         signal.signal(signal.SIGVTALRM, _interrupt)
-        for index in indexes:
+        for place, index in enumerate(indexes):
             began = time.thread_time()
             limit = _SLOW_SECONDS + _SLOW_FACTOR * median(self._times) if is_hasty and self._times else 0
             outcome = _outcome(partial(self._test, index), limit)
             taken = time.thread_time() - began
+            if place and outcome not in self._believed:
+                return  # it may come of an unseen trace, as where a library refuses to be set up twice
             self._note(outcome, taken)
-            send(f"{outcome} {taken}")
+            send(f"{taken} {outcome}")
             if self._traces.are_possible() or time.monotonic() > self._deadline:
                 return
 
     def _note(self, outcome: str, seconds: float) -> None:
+        self._believed.add(outcome)
         if outcome != _SLOW:
             self._times.append(seconds)
 
 
 def _outcome(test: Callable[[], object], seconds: float) -> str:
     """With 0 seconds, there is no limit."""
+    outcome, left = _PASSED, 0.0
     try:
         try:
             signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
             test()
         finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            left, _ = signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     except BaseException as error:
-        return _SLOW if isinstance(error, _Slow) else _FAILED
-    return _PASSED
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        outcome = ascii((type(error).__name__, frame.f_code.co_filename))
+    # The timer is asked, since a test can catch the interruption, as unittest does.
+    return _SLOW if seconds and not left else outcome
 
 
 def _interrupt(*_: object) -> None:
