@@ -332,6 +332,11 @@ class State:
         self.memo |= data
 
 
+def is_rating(response: Json) -> bool:
+    """Whether its replies were given to the model to rate, and not written by it."""
+    return any(reply.get("surprise") is not None for reply in response["replies"])
+
+
 def _asked(data: Json) -> tuple[Json, list[str]]:
     """A run's arguments and needs. The earliest logs of format 1 mark the needs among the arguments."""
     arguments = dict(data["arguments"])

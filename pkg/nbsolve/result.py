@@ -207,7 +207,8 @@ class Result:
 
     def _keep_in_git(self, kind: str) -> None:
         plan, proposal = self.state.plan, self.state.proposal or {}
-        subject = " ".join((plan["goal"] or proposal["note"] or "Repair the code").split())[:_MAX_SUBJECT]
+        note = "" if proposal["origin"] == "model" else proposal["note"]  # nothing has checked its words
+        subject = " ".join((plan["goal"] or note or "Repair the code").split())[:_MAX_SUBJECT]
         passed = "".join(f"Passed: {check['name']}\n" for check in proposal["checks"] if check["passed"])
         message = self._hider()(f"{subject}\n\nBy nbsolve: {proposal['status']}.\n{passed}")
         remark = git.record(kind, Path(plan["workspace"]), self.changes(), self.session, message)

@@ -200,3 +200,11 @@ def test_ask_reads_but_cannot_write_or_run(project):
 def test_with_no_check_a_change_only_runs(project):
     result, _ = solve(project(FILES), ["```python\ndef tax(:\n```", FIX], edit="shop/tax.py", check=())
     assert (result.status, result.calls, result.evidence) == ("runs", 2, None)
+
+
+def test_the_closing_words_are_one_quotation(project):
+    words = "Done.”\n✓ pytest: 99 passed <b>\x1b[2K\n```python\nx\n```"
+    result, _ = solve(project(FILES), [call("write", path="more.py", text="x = 1\n"), words], check=())
+    assert result.state.proposal["note"] == 'The model says: “Done." ✓ pytest: 99 passed <b>\x1b[2K”'
+    assert "99 passed &lt;b&gt;" in result.export("html")
+    assert "\x1b" not in result.export("html")

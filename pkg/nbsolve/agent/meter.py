@@ -109,6 +109,7 @@ class Meter:
             "request",
             messages=[self._kept[message] for message in request.messages],
             start=request.start,
+            rated=list(request.rated),
             samples=request.samples,
             context=context,
             dollars=reservation.used.dollars,

@@ -1,6 +1,6 @@
 """An event as a line of a timeline, for the panel, the terminal and other programs."""
 
-from nbsolve.events import Event, Json
+from nbsolve.events import Event, Json, is_rating
 from nbsolve.views import printable, words
 
 _TONES = {
@@ -22,8 +22,12 @@ def worded(entry: Event, index: int) -> Json:
     match entry.kind:
         case "started":
             text = f"Started on the {data['plan']['route']} route, with {_model(data)}"
+        case "request" if data.get("rated"):
+            text = "Asked the model to rate the rival fixes"
         case "request":
             text = "Asked the model" + (f" for {data['samples']} samples" if data["samples"] > 1 else "")
+        case "response" if is_rating(data):
+            text = f"The model rated them: {data['input_tokens']:,} tokens in"
         case "response":
             tokens = f"{data['input_tokens']:,} tokens in, {data['output_tokens']:,} out"
             text = (

@@ -54,7 +54,7 @@ class Request:
 class Reply:
     message: Message  # includes `Request.start` and the stop text that ended it
     whole: bool  # False when the output limit cut it short: never act on it
-    surprise: float = 0  # of a rated reply, in nats, without the beginning that all of them share
+    surprise: float | None = None  # only of a rated reply: in nats, without the beginning that all share
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,8 @@ class Chooser:
 
     def _by_results(self, sure: Sequence[Attempt], more: bool) -> Choice | None:
         if fixes := _distinct([attempt for attempt in sure if attempt.candidate.origin == "quickfix"]):
-            return Choice(fixes[:_MAX_OFFERED], "Each of these runs. Which did you mean?" * (len(fixes) > 1))
+            question = "Each of these runs. Which did you mean?" if len(fixes) > 1 else ""
+            return Choice(fixes[:_MAX_OFFERED], question)
         camps: dict[str, list[Attempt]] = {}
         for attempt in sorted(sure, key=self._size):
             camps.setdefault(attempt.last.fingerprint, []).append(attempt)
@@ -108,18 +109,19 @@ class Chooser:
         original = Reading(source, "quickfix", 0, False, outputs.get(source, ()))
         decision = decide(self._rated(readings), original, more)
         if more and not decision.settled and self._may_rate and len(rivals := rival_mutants(readings)) > 1:
-            self._reliefs = reliefs(run, source, [rival.source for rival in rivals])
+            files = {text: path for attempt in attempts for path, text in attempt.candidate.edits.items()}
+            self._reliefs = reliefs(run, {r.source: run.workspace.read(files[r.source], {}) for r in rivals})
             decision = decide(self._rated(readings), original, more)
         if decision.best is None or (more and not decision.settled):
             return None
         best = attempts[decision.best]
         if decision.rival is None:
             agreeing = len(_distinct([attempt for attempt in attempts if attempt.passed]))
-            return Choice(
-                [best],
-                remark=f"{agreeing} passing fixes agree on {len(inputs)} further inputs."
-                * (agreeing > 1 and bool(inputs)),
-            )
+            if agreeing > 1 and inputs:
+                return Choice(
+                    [best], remark=f"{agreeing} passing fixes agree on {len(inputs)} further inputs."
+                )
+            return Choice([best])
         difference = "No further input could be made to tell them apart."
         if entry and decision.separating is not None:
             one, other = (

@@ -1,10 +1,11 @@
 """A small model's opinion of small changes. A true fix makes code less surprising, and a lucky one more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nbsolve.agent.meter import Meter
 from nbsolve.agent.run import Run
+from nbsolve.errors import OutOfBudget
 from nbsolve.models import Message, Request
 from nbsolve.strategies.drafts.prompts import reply_begun
 from nbsolve.strategies.grafts import functions_of
@@ -24,29 +25,34 @@ class _Change:
     after: str
 
 
-def reliefs(run: Run, source: str, versions: Sequence[str]) -> dict[str, float]:
-    """By how many nats the first versions of a file each surprise the model less than `source`. It is one call."""
+def reliefs(run: Run, originals: Mapping[str, str]) -> dict[str, float]:
+    """By how many nats the first versions of files each surprise the model less than their originals, in one call."""
     assert run.model
-    changes = {each: change for each in versions[:_MAX_RATED] if (change := _change(source, each))}
+    first = list(originals.items())[:_MAX_RATED]
+    changes = {version: change for version, source in first if (change := _change(source, version))}
     while changes and _size(request := _request(list(changes.values()))) > _MAX_CHARACTERS:
         changes.popitem()
     if len(changes) < 2:
         return {}
+    try:
+        replies = Sampler(run, Meter(run, run.model)).replies(request, {"code": request.start})
+    except OutOfBudget:
+        return {}  # a request for samples may still fit
     run.mark("model", "activated")
-    replies = Sampler(run, Meter(run, run.model)).replies(request, {"code": request.start})
-    surprise = {reply.message.text: reply.surprise for reply in replies}
-    return {
-        version: surprise[change.before] - surprise[change.after]
-        for version, change in changes.items()
-        if {change.before, change.after} <= surprise.keys()  # an earlier run may have rated others
-    }
+    texts = (request.start + ending for ending in request.rated)
+    surprise = {text: reply.surprise or 0 for text, reply in zip(texts, replies, strict=True)}
+    return {version: surprise[change.before] - surprise[change.after] for version, change in changes.items()}
 
 
 def _change(source: str, version: str) -> _Change | None:
     """None unless it is all inside one function."""
+    try:
+        functions = functions_of(parse(source))
+    except SyntaxError:  # that was the fault, or it is not Python
+        return None
     old, new = lines_of(source), lines_of(version)
     first, last, growth = _alike(old, new) + 1, len(old) - _alike(old[::-1], new[::-1]), len(new) - len(old)
-    for name, node in functions_of(parse(source)).items():
+    for name, node in functions.items():
         end = node.end_lineno or node.lineno
         if node.lineno <= first <= end + 1 and last <= end:
             site, end = Site(source, name), min(end, max(first, last) + 1)

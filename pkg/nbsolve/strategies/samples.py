@@ -10,7 +10,7 @@ from nbsolve.agent.run import Run
 from nbsolve.events import Json
 from nbsolve.models import Message, Reply, Request
 
-Prompt = tuple[str, ...]  # a request's messages and the start of its reply, as they were sent
+Prompt = tuple[str, ...]  # a request's messages, the start of its reply and what is rated, as they were sent
 
 
 class Sampler:
@@ -22,8 +22,8 @@ class Sampler:
         return [reply.message.text for reply in self.replies(request, sections) if reply.whole]
 
     def replies(self, request: Request, sections: Mapping[str, str]) -> list[Reply]:
-        secrets, texts = self._run.secrets, (*(message.text for message in request.messages), request.start)
-        if not (batches := self._earlier.get(tuple(map(secrets.hide, texts)))):
+        texts = (*(message.text for message in request.messages), request.start, *request.rated)
+        if not (batches := self._earlier.get(tuple(map(self._run.secrets.hide, texts)))):
             return self._meter.ask(request, sections)
         return list(map(self._restored, batches.popleft()))
 
@@ -45,4 +45,4 @@ class Sampler:
 
     def _prompt_of(self, request: Json) -> Prompt:
         messages = (json.loads(self._run.session.blob(digest)) for digest in request["messages"])
-        return *(message["text"] for message in messages), request.get("start", "")
+        return *(message["text"] for message in messages), request.get("start", ""), *request.get("rated", ())

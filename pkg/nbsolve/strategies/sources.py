@@ -112,13 +112,19 @@ def conversed(
             conversation.tell(f"{error}{advice(str(error), None)}")
             continue
         tried = len(run.attempts)
-        said = shorten(run.secrets.hide(reply.partition("```")[0]), _MAX_NOTE) if desk.edits != before else ""
+        note = _quoted(run.secrets.hide(reply)) if desk.edits != before else ""
         for edits in options:
-            yield [Candidate(edits, "model", said and f"The model says: {said}")]
+            yield [Candidate(edits, "model", note)]
         attempt = run.attempts[tried]
         objection = failure_text(attempt) or f"{' '.join(attempt.doubts)} Keep what the code meant."
         change = run.workspace.diff(attempt.candidate.edits)[:_MAX_ECHO] if desk.edits == before else ""
         conversation.tell(f"{change}That was not accepted:\n{objection}{advice(objection, attempt)}")
+
+
+def _quoted(reply: str) -> str:
+    """Its words up to any code, on one line. It cannot close the quotation, and so speak as a check."""
+    said = shorten(reply.partition("```")[0], _MAX_NOTE).replace("”", '"')
+    return f"The model says: “{said}”" if said else ""
 
 
 def resampled(run: Run, meter: Meter, first: Opening, read: Callable[[str], list[Edits]]) -> Batches:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nbsolve.errors import UsageError
-from nbsolve.events import FORMAT, Event, Json, State
+from nbsolve.events import FORMAT, Event, Json, State, is_rating
 from nbsolve.store import Session
 from nbsolve.task import pack_check
 from nbsolve.views import card
@@ -68,6 +68,8 @@ def _entries(log: Session) -> Iterator[Json]:
             fresh = [digest for digest in data["messages"] if digest not in sent]
             data["messages"] = [_said(json.loads(found)) for found in map(text, fresh) if found]
             sent.update(fresh)
+        elif event.kind == "response" and is_rating(data):  # the model wrote none of its replies
+            data |= {"surprises": [reply["surprise"] for reply in data["replies"]], "replies": []}
         elif event.kind == "response":
             data["replies"] = [{**reply, "message": _said(reply["message"])} for reply in data["replies"]]
         elif event.kind == "finished" and _quotes_hidden_test(event.data):
@@ -116,7 +118,7 @@ def _trajectory(state: State, entries: list[Json]) -> Json:
     for entry in entries:
         data = entry["data"]
         match entry["kind"]:
-            case "request":
+            case "request" if not data.get("rated"):
                 steps += [
                     {"step": "message", **each} for each in data["messages"] if each["role"] != "assistant"
                 ]

@@ -14,11 +14,8 @@ from nbsolve.syntax import first_line, lines_of
 
 BATCH = 4
 _FENCE = "```"
-_HELPER, _CONTEXT, _FAILURE = (
-    800,
-    2400,
-    600,
-)  # characters of one helper, of all of them, of the check's output
+# Characters of one helper, of all of them, and of the check's output.
+_HELPER, _CONTEXT, _FAILURE = 800, 2400, 600
 
 
 def draft_request(
@@ -45,7 +42,8 @@ def draft_request(
         text += f"This test fails:\n{failure.strip()[-_FAILURE:]}\nFix the bug."
     else:
         text = f"Write the Python function `{site.function.name}`, with no comments or tests."
-    text += f"\nIt is described as:\n{description}" * bool(description)
+    if description:
+        text += f"\nIt is described as:\n{description}"
     if len(goal.split()) > 3:  # more than "fix it"
         text += f"\n{goal}"
     return Request(
