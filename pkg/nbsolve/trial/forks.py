@@ -19,11 +19,21 @@ _MEMORY_HEADROOM = 1 << 30
 def adopt_orphans() -> None:
     """Become the parent of whatever a job leaves behind, and keep jobs out of this process's memory."""
     if FORKS:
-        import ctypes
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        _prctl(_PR_SET_DUMPABLE, 0)
 
-        prctl = ctypes.CDLL(None).prctl
-        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+def stand_apart() -> None:
+    """In a job's fork. Landlock's broker reads a call's path from this memory, which was closed to all but root."""
+    if FORKS:
+        os.setpgid(0, 0)
+        _prctl(_PR_SET_DUMPABLE, 1)
+
+
+def _prctl(option: int, value: int) -> None:
+    import ctypes
+
+    ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def reap_all() -> bool:

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from nbsolve.trial import project
-from nbsolve.trial.forks import FORKS, adopt_orphans, reap_all
+from nbsolve.trial.forks import FORKS, adopt_orphans, reap_all, stand_apart
 
 TOKEN_BYTES = 32
 REPORT = b"\x1enbsolve-report "
@@ -92,8 +92,7 @@ def _work(job: dict[str, Any]) -> NoReturn:
     channel, leave, pid = os.dup(1), os._exit, os.getpid()
     requests = os.dup(0) if job.get("stay") else -1
     try:
-        if FORKS:
-            os.setpgid(0, 0)
+        stand_apart()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         project.seed()
         project.enter(job)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _SIGKILL, _SET_CHILD_SUBREAPER = 9, 36
+_MFD_CLOEXEC = 1
 
 
 def spawn(orders: "dict[str, Any]") -> int:
@@ -49,7 +50,9 @@ def _become(orders: "dict[str, Any]", lock: "Callable[[], None]") -> "NoReturn":
     try:
         _limit(orders)
         for descriptor, content in orders.get("files", {}).items():
-            os.dup2(os.memfd_create("sandbox"), descriptor)
+            from .kernel import Kernel  # conda's Pythons are built without os.memfd_create
+
+            os.dup2(Kernel()("memfd_create", b"sandbox", _MFD_CLOEXEC), descriptor)
             os.pwrite(descriptor, content, 0)
         if "user" in orders:
             os.setgroups([])

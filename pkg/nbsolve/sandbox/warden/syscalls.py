@@ -14,7 +14,7 @@ _TABLE = """
     semop 65 193            semtimedop 220 192      semctl 66 191           msgget 68 186
     msgsnd 69 189           msgrcv 70 188           msgctl 71 187           mq_open 240 180
     mq_unlink 241 181       prlimit64 302 261       kill 62 129             seccomp 317 277
-    capset 126 91           prctl 157 167
+    capset 126 91           prctl 157 167           memfd_create 319 279
     landlock_create_ruleset 444 444                 landlock_add_rule 445 445
     landlock_restrict_self 446 446
 """
