@@ -133,6 +133,9 @@ def aider(problem, task, root, meter, options):
 
 
 def mini(problem, task, root, meter, options):
+    """It is shown a lone file, as the others are, so that it need not spend a call on reading it."""
+    if file := single_file(problem):
+        task += f"\n{file} holds:\n{FENCE}{(root / file).read_text()}\n```"
     with ScriptedModel([meter.answer]) as server:
         words = mini_command(options.mini, server.url, task, meter.left, text_based=True)
         return confined(words, options.mini, root, SECONDS, options.python).output
@@ -181,8 +184,11 @@ def peers_trial(tool, problem, failure, options):
 
 
 def require_the_same_conditions(options):
-    """A result is named by its task and tool alone. A peer's result holds while nbsolve changes."""
-    scripts = [Path(__file__).with_name(name).read_text() for name in ("peers.py", "peer_tools.py")]
+    """A result is named by its task and tool alone. A peer's holds while the model and the judge are the same."""
+    files = [Path(__file__).with_name(name) for name in ("peers.py", "peer_tools.py")]
+    for part in ("models/local", "benchmark"):
+        files += sorted((Path(nbsolve.__file__).parent / part).rglob("*.py"))
+    scripts = [file.read_text() for file in files]
     options.out.mkdir(parents=True, exist_ok=True)
     for tool in options.tool:
         code = digest_of(scripts) if tool in PEERS else fingerprint()

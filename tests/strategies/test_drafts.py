@@ -154,7 +154,12 @@ def test_an_import_inside_the_function_stays_if_the_draft_needs_it():
 
 @pytest.mark.parametrize(
     ("above", "is_sent"),
-    [("# Halves x.\n", True), ('"""Halves x."""\n\n', True), ('"""Halves x."""\ndef g(): ...\n', False)],
+    [
+        ("# Halves x.\n", True),
+        ("# Copyright 2020\n# Halves x.\n", False),
+        ('"""Halves x."""\n\n', True),
+        ('"""Halves x."""\ndef g(): ...\n', False),
+    ],
 )
 def test_what_the_file_says_of_a_function_stands_in_for_its_docstring(above, is_sent):
     request = draft_request("fix it", f"{above}def f(x):\n    return x\n", "f", FAILURE, 0, [])

@@ -1,6 +1,7 @@
 """Requests that a small model can answer: short, and with the reply begun for it."""
 
 import ast
+import re
 from collections.abc import Sequence
 from inspect import cleandoc
 from itertools import takewhile
@@ -14,6 +15,7 @@ from nbsolve.syntax import first_line, lines_of
 
 BATCH = 4
 _FENCE = "```"
+_FILE_HEADER = re.compile(r"#!|coding[:=]|copyright|licen[cs]e", re.IGNORECASE)
 # Characters of one helper, of all of them, and of the check's output.
 _HELPER, _CONTEXT, _FAILURE = 800, 2400, 600
 
@@ -76,6 +78,8 @@ def _description(site: Site) -> str:
     """What else the file says of the function: the comment above it or, if it is alone, the file's prose."""
     above = reversed(site.lines[: first_line(site.function) - 1])
     comment = [line.strip() for line in takewhile(lambda line: line.lstrip().startswith("#"), above)]
+    if _FILE_HEADER.search("\n".join(comment)):
+        comment = []
     if comment or list(definitions(site.module)) != [site.function]:
         return "\n".join(line.lstrip("# ") for line in reversed(comment))[-_HELPER:]
     values = (statement.value for statement in site.module.body if isinstance(statement, ast.Expr))
