@@ -26,6 +26,15 @@ from scripted import ScriptedModel
 ROUNDS, STEPS = 5, 20
 GOAL = "Describe each module in a docstring."
 OURS = ["--model", "openai-compatible:any", "--base-url"]
+# The least that any agent does: one request and one shell. It keeps no record, and has no sandbox.
+BARE = """
+import http.client, json, subprocess, sys, urllib.parse
+server, said = http.client.HTTPConnection(urllib.parse.urlsplit(sys.argv[1]).netloc), []
+for _ in range(int(sys.argv[2])):
+    server.request("POST", "/v1/chat/completions", json.dumps({"messages": said}).encode())
+    line = json.load(server.getresponse())["choices"][0]["message"]["content"]
+    said.append(subprocess.check_output(["bash", "-c", line], text=True))
+"""
 # The agent's first request, from its own prompt and tools. It has not yet read the cell, and has no MCP server's tools.
 JUPYTERNAUT = """
 import asyncio, sys
@@ -85,6 +94,10 @@ def stepping(mini, root):
             lambda file: {"tool": "run", "arguments": {"command": f"cat {file}"}},
         ),
         "nbsolve, its read tool": (ours, lambda file: {"tool": "read", "arguments": {"path": file}}),
+        "a bare loop, cat": (
+            lambda url: [sys.executable, "-c", BARE, url, str(STEPS)],
+            lambda file: completion(f"cat {file}"),
+        ),
     }
     rounds = [[timed(*each, root) for each in contestants.values()] for _ in range(ROUNDS + 1)][
         1:
