@@ -35,7 +35,13 @@ class Report(APIHandler):
         self.finish({"routes": routes, "modules": list(sys.modules)})
 
 def _load_jupyter_server_extension(app):
-    app.web_app.add_handlers(".*$", [(app.base_url + "probe", Report)])
+    from nbsolve.server.handlers import Handler
+
+    class Faulty(Handler):
+        initialize = lambda self: None
+        get = lambda self: {}["private"]
+
+    app.web_app.add_handlers(".*$", [(app.base_url + "probe", Report), (app.base_url + "fault", Faulty)])
 """
 WRITES = ("apply", "undo", "rename", "delete")
 
@@ -106,3 +112,9 @@ def test_the_server_loads_no_pack_and_no_project_code(server):
     server.get("models")
     heavy = ("nbsolve.packs", "nbsolve.api", "nbsolve.strategies", "torch", "numpy", "onnx", "shapes")
     assert not [name for name in server.http.get("probe").json()["modules"] if name.startswith(heavy)]
+
+
+def test_an_unexpected_error_points_to_the_log_and_tells_no_detail(server):
+    reply = server.http.get("fault")
+    assert reply.status_code == 500 and "Jupyter's log" in reply.json()["message"]
+    assert "private" not in reply.text and "KeyError: 'private'" in server.log

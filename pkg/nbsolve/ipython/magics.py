@@ -164,7 +164,7 @@ class _NoAutomagic(PrefilterChecker):
 
 def _show_table(text: str) -> None:
     """A notebook would wrap what is printed."""
-    page = f'<pre style="white-space:pre;overflow-x:auto">{html.escape(text)}</pre>'
+    page = f'<pre style="white-space:pre;overflow-x:auto;margin:0;font-size:12px">{html.escape(text)}</pre>'
     display({"text/html": page, "text/plain": text}, raw=True)
 
 

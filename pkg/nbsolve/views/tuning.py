@@ -5,7 +5,7 @@ import re
 from nbsolve.events import Json, State
 
 _GUARDS = (
-    "Your own code runs instead on any other shape or dtype, and whenever a gradient is needed: "
+    "Your own code runs instead on other shapes, strides or dtypes, and whenever a gradient is needed: "
     "call it under `torch.no_grad()`. The tuned function's `calls` counts how often each has run."
 )
 _NOISY, _MAX_NOISE = "The times were noisy, so the gain is rough: tune again on a quiet machine.", 0.25
