@@ -49,8 +49,9 @@ def parse_command(words):
         case ["nbsolve", *arguments]:
             with suppress(Help):
                 parse(arguments)
-        case ["make", *targets]:
-            assert set(targets) <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
+        case ["make", *arguments]:
+            targets = {each for each in arguments if "=" not in each}
+            assert targets <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
         case ["python", script, *arguments] if script.startswith("benchmarks/"):
             assert set(OPTION.findall(" ".join(arguments))) <= set(
                 OPTION.findall((ROOT / script).read_text())
