@@ -73,8 +73,8 @@ def test_the_wheel_of_the_sdist_holds_the_package_and_works_outside_the_checkout
     programs = tmp_path / "an env" / "bin"
     output(*uv, "venv", "--python", sys.executable, programs.parent)
     output(*uv, "pip", "install", "--python", programs / "python", wheel)
-    root = project({"limits.py": "def is_big(n):\n    return n > 10\n"})
-    project({"test_it.py": "from limits import *\ndef test_it():\n    assert is_big(10) and not is_big(9)\n"})
+    test = "from limits import is_big\ndef test_it():\n    assert sum(map(is_big, range(50))) == 40\n"
+    root = project({"limits.py": "def is_big(n):\n    return n > 10\n", "test_it.py": test})
     clean = {"cwd": root, "env": {"HOME": str(tmp_path), "PATH": os.defpath}}
 
     report = json.loads(output(programs / "nbsolve", "doctor", "--json", **clean))

@@ -31,3 +31,10 @@ def test_an_ordinary_users_trial_copies_files_and_cannot_read_its_server(project
 def test_bubblewrap_needs_no_memfd_create_which_condas_pythons_lack(make_box, monkeypatch):
     monkeypatch.setattr(process, "_BOOT", f"import os; vars(os).pop('memfd_create', None); {process._BOOT}")
     assert make_box(Bubblewrap()).shell("echo ran").output == "ran\n"
+
+
+def test_a_user_with_no_account_has_a_name(quick_box, monkeypatch):
+    for name in ("USER", "LOGNAME"):
+        monkeypatch.delenv(name, raising=False)
+    done = quick_box.script("import getpass, os; os.getuid = lambda: 54321; getpass.getuser()")
+    assert done.code == 0, done.output

@@ -26,6 +26,7 @@ def prepare_environment(policy: Policy, foreign: bool) -> dict[str, str]:
             folder.mkdir(exist_ok=True)
 
     env = {name: os.environ[name] for name in _INHERITED.split() if name in os.environ}
+    env.setdefault("USER", "user")  # a container's user may have no account, and torch asks for a name
     env |= dict.fromkeys(("HOME", "USERPROFILE"), str(home))
     env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP", "JOBLIB_TEMP_FOLDER"), str(temporary))
     env |= {
