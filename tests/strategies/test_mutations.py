@@ -110,3 +110,9 @@ def test_mutants_of_real_code_are_distinct_ordered_and_valid(real):
     for mutant in found:
         compile(mutant.source, "<mutant>", "exec")
         assert "\n" not in mutant.note
+
+
+def test_a_huge_function_is_left_alone_and_a_long_expression_changes_in_its_parts():
+    assert not mutants(function("".join(f"x{i} = xs[{i}]\n" for i in range(200))), "f")
+    long = function("return " + " + ".join(["n * 2"] * 60))
+    assert long.replace("n * 2\n", "n * 3\n") in costs(long)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -117,3 +118,30 @@ def test_a_function_that_never_ends_is_mended(project):
 def test_a_fix_that_is_far_slower_than_the_failures_is_found(project):
     tests = "def test():\n    assert total([5, 8]) == 13\n    assert total([2] * 600_000) == 1_200_000\n"
     assert "result += xs.pop()" in mended(project({"code_.py": TOTAL, "test_code.py": IMPORT + tests}))
+
+
+def test_a_method_of_a_long_file_is_mended_with_its_private_names_and_super(project):
+    code = """\
+        from __future__ import annotations
+
+        class Base:
+            def size(self):
+                return 10
+
+        class Box(Base):
+            __extra = 3
+
+            def size(self):
+                def doubled(n: Unknown) -> Unknown:
+                    return n * 2
+                total = doubled(super().size())
+                total -= self.__extra
+                return total
+            def other(self):
+                return 1
+        """
+    filler = "".join(f"def f{i}(x):\n    return x + {i}\n" for i in range(2000))
+    tests = "def test():\n    assert Box().size() == 23\n"
+    root = project({"code_.py": dedent(code) + filler, "test_code.py": IMPORT + tests})
+    result = nbsolve.solve("Box.size", workspace=root, edit="code_.py", check="pytest", model="none")
+    assert any("`-=` becomes `+=`: passes" in outcome for outcome in result.state.outcomes)

@@ -20,7 +20,7 @@ from nbsolve.errors import ModelError, ToolError
 from nbsolve.strategies.choice import readings_of
 from nbsolve.strategies.drafts import draft_request, with_function
 from nbsolve.strategies.grafts import functions_of, readings
-from nbsolve.strategies.mutations import mutants
+from nbsolve.strategies.mutations import Sources, mutants
 from nbsolve.strategies.recall import recalled, remember
 from nbsolve.strategies.revision import earlier_fix
 from nbsolve.strategies.samples import Sampler
@@ -50,7 +50,7 @@ def mutations(run: Run) -> Batches:
     for path, function in _suspects(run)[:_MAX_SUSPECTS]:
         run.activity(f"Trying small changes to {function}")
         found = mutants(run.workspace.read(path, {}), function)
-        sources = [mutant.source for mutant in found]
+        sources = Sources(found)
         for index in check.sift(run.trials, path, sources, _SIFT_SECONDS) if found else ():
             with suppress(ToolError):
                 edits = run.workspace.edited({}, path, sources[index])

@@ -15,9 +15,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from statistics import median
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
+from nbsolve.trial.excerpt import Excerpt
 from nbsolve.trial.forks import forked
 from nbsolve.trial.traces import Traces
 
@@ -63,17 +64,18 @@ class Sieve:
 
     def keep_swapped(self, test: Callable[[], object], given: object = None) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""
-        filename = self._order["file"]
-        original = list(_codes(compile(self._order["source"], filename, "exec", dont_inherit=True)))
+        order = self._order
+        excerpt = Excerpt(order["file"], order["source"], order["splices"])
+        original = excerpt.originals()
         loaded = [item for item in gc.get_objects() if type(item) is FunctionType]
         functions = [
             (f, original.index(f.__code__))
             for f in loaded
-            if f.__code__ in original and os.path.realpath(f.__code__.co_filename) == filename
+            if f.__code__ in original and os.path.realpath(f.__code__.co_filename) == order["file"]
         ]
 
         def swapped(source: str) -> None:
-            variants = list(_codes(compile(source, filename, "exec", dont_inherit=True)))
+            variants = excerpt.codes_in(source)
             for function, index in functions:
                 name = original[index].co_name
                 nth = [code.co_name for code in original[:index]].count(name)
@@ -142,10 +144,3 @@ def _outcome(test: Callable[[], object], seconds: float) -> str:
 
 def _interrupt(*_: object) -> None:
     raise _Slow
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _codes(constant)

@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -182,3 +183,12 @@ def test_a_likelier_reply_is_rated_less_surprising_whatever_is_rated_beside_it(m
     assert response.output_tokens == 0
     again = model.complete(Request(COPY, start=start, rated=endings[:2]), ignore).replies
     assert again[0].surprise - again[1].surprise == pytest.approx(wrong - right, abs=0.5)
+
+
+def test_the_model_is_not_loaded_into_a_full_memory(model, monkeypatch):
+    monkeypatch.setattr("nbsolve.models.local.model._loaded", {})
+    with monkeypatch.context() as full, pytest.raises(Cancelled):
+        full.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=0))
+        full.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=0))
+        model.complete(CAPITAL, cancel_at("waiting for 0.2 GB"))
+    assert "Paris" in texts(model, CAPITAL)[0]

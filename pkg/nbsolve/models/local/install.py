@@ -44,7 +44,7 @@ def install(source: str, folder: Path, progress: Progress) -> None:
         return
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(folder, progress):
+        with locked(folder, progress):
             if folder.exists():
                 return
             for leftover in folder.parent.glob(f"partial-{folder.name[-12:]}-*"):
@@ -58,7 +58,7 @@ def install(source: str, folder: Path, progress: Progress) -> None:
 
 
 @contextmanager
-def _locked(folder: Path, progress: Progress) -> Iterator[None]:
+def locked(folder: Path, progress: Progress) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     lock = FileLock(f"{folder}.lock")

@@ -1,6 +1,7 @@
 """The embedded model behind the Model protocol. Heavy libraries load on first use."""
 
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -10,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 from nbsolve.errors import ModelError, NbsolveError
 from nbsolve.models.counting import estimate
 from nbsolve.models.local import CONTEXT
-from nbsolve.models.local.install import install, locate
+from nbsolve.models.local.install import install, locate, locked
 from nbsolve.models.local.shape import Shape
 from nbsolve.models.protocol import Count, Progress, Record, Request, Response
-from nbsolve.models.waiting import watch
+from nbsolve.models.waiting import TICK, watch
 
 if TYPE_CHECKING:
     from nbsolve.models.local.chat import Chat
     from nbsolve.models.local.network import Network
+
+_MEMORY_A_BYTE = 1.4  # of the weights, with the cache of a usual request
 
 # The process keeps one network loaded, and it serves one request at a time.
 _loaded: "dict[Path, Network]" = {}
@@ -27,7 +30,7 @@ _turn = threading.Lock()
 class LocalModel:
     def __init__(self, name: str, home: Path, overrides: Mapping[str, Any]) -> None:
         self._source, self._folder = locate(name, home)
-        self._name, self._overrides = f"local:{name}", overrides
+        self._name, self._home, self._overrides = f"local:{name}", home, overrides
         self._requests = 0
 
     @property
@@ -53,15 +56,13 @@ class LocalModel:
         from numpy.random import default_rng
 
         from nbsolve.models.local.generate import generate
-        from nbsolve.models.local.network import Network
         from nbsolve.models.local.rate import rate
 
         with _turn:
             try:
                 if self._folder not in _loaded:
-                    report("loading", None)
                     _loaded.clear()
-                    _loaded[self._folder] = Network(self._folder)
+                    _loaded[self._folder] = _load(self._folder, self._home, report)
                 network, chat = _loaded[self._folder], _chat(self._folder)
                 if request.rated:
                     return rate(network, chat, request, report)
@@ -72,6 +73,21 @@ class LocalModel:
                 _loaded.clear()
                 reason = " ".join(str(error).split()) or type(error).__name__
                 raise ModelError(f"{self._name} failed to run from {self._folder}: {reason}") from error
+
+
+def _load(folder: Path, home: Path, report: Progress) -> "Network":
+    """One process at a time, and only into free memory: Linux kills a process, perhaps a kernel, to make room."""
+    import psutil
+
+    from nbsolve.models.local.network import Network
+
+    needed = (folder / "weights.bin").stat().st_size * _MEMORY_A_BYTE
+    with locked(home / "loading", report):
+        while psutil.LINUX and psutil.virtual_memory().available + psutil.swap_memory().free < needed:
+            report(f"waiting for {needed / 1e9:.1f} GB of free memory", None)
+            time.sleep(TICK)
+        report("loading", None)
+        return Network(folder)
 
 
 @lru_cache(maxsize=1)

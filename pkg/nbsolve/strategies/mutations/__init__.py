@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from nbsolve.strategies.mutations.expressions import expression_edits
 from nbsolve.strategies.mutations.naturalness import oddities
@@ -14,13 +15,33 @@ from nbsolve.strategies.mutations.statements import statement_edits
 
 MOST_MUTANTS = 4000
 MOST_NODES = 800_000  # over all mutants, so that a very long function gets fewer and is no slower
+_MOST_PAIRS = 40_000  # of a node and a variable. The number of possible edits grows with both
+_LONGEST_EXPRESSION = 300  # characters. Each edit copies its own, so longer ones change only in their parts
 
 
 @dataclass(frozen=True)
 class Mutant:
-    source: str  # the whole file
+    code: str  # the function
+    around: tuple[str, str]  # the rest of the file, which all of its mutants share
     note: str
     cost: float  # lower is more natural
+
+    @property
+    def source(self) -> str:
+        return self.code.join(self.around)
+
+
+class Sources(Sequence[str]):
+    """Each mutant's whole file, made when it is needed: thousands of a long one would fill the memory."""
+
+    def __init__(self, found: Sequence[Mutant]) -> None:
+        self._found = found
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __getitem__(self, index: Any) -> Any:
+        return Sources(self._found[index]) if isinstance(index, slice) else self._found[index].source
 
 
 def mutants(source: str, function: str) -> list[Mutant]:
@@ -28,12 +49,14 @@ def mutants(source: str, function: str) -> list[Mutant]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the compiler remarks on many a mutant
         site = Site(source, function)
+        if len(site.parents) * max(len(site.variables), 10) > _MOST_PAIRS:
+            return []
         outermost = next(node for node in site.path if isinstance(node, Function))
         start, end = site.line_span(outermost)
         header = "if True:\n" if site.indent(outermost) else ""
         limit = min(MOST_MUTANTS, MOST_NODES // len(site.parents))
         usual = oddities(outermost)
-        seen = {source[start:end]}
+        seen, around = {source[start:end]}, (source[:start], source[end:])
         found: list[Mutant] = []
         for cost, edits in sorted(_changes(site), key=lambda change: change[0]):
             code = _spliced(source, edits, start, end)
@@ -43,18 +66,17 @@ def mutants(source: str, function: str) -> list[Mutant]:
                 bare = _spliced(source, [_unbracketed(source, edit) for edit in edits], start, end)
                 if bare != code and (same := _compiled(header + bare)) and ast.dump(same) == ast.dump(tree):
                     seen.add(code := bare)
-                whole = source[:start] + code + source[end:]
-                found.append(Mutant(whole, _note(site, edits), cost + oddities(tree) - usual))
+                found.append(Mutant(code, around, _note(site, edits), cost + oddities(tree) - usual))
             if len(found) >= limit:
                 break
-    return sorted(found, key=lambda mutant: (mutant.cost, len(mutant.source)))
+    return sorted(found, key=lambda mutant: (mutant.cost, len(mutant.code)))
 
 
 def _changes(site: Site) -> Iterator[tuple[float, Sequence[Edit]]]:
     """Each edit alone; the same edit wherever it fits; and two opposite edits, which exchange two things."""
     alike: defaultdict[tuple[str, str], dict[int, Edit]] = defaultdict(dict)
     for node in site.parents:
-        if isinstance(node, ast.expr):
+        if isinstance(node, ast.expr) and _is_short(site, node):
             for edit in expression_edits(site, node):
                 yield edit.cost, [edit]
                 alike[site.source[edit.start : edit.end], edit.text].setdefault(edit.start, edit)
@@ -67,8 +89,13 @@ def _changes(site: Site) -> Iterator[tuple[float, Sequence[Edit]]]:
         if old < new and (opposite := alike.get((new, old))):
             yield repeated[0].cost + 0.5, sorted([*repeated, *opposite.values()])
     for node in site.parents:
-        if isinstance(node, ast.Compare | ast.BinOp):
+        if isinstance(node, ast.Compare | ast.BinOp) and _is_short(site, node):
             yield from _on_both_sides(site, node)
+
+
+def _is_short(site: Site, node: ast.expr) -> bool:
+    start, end = site.span(node)
+    return end - start <= _LONGEST_EXPRESSION
 
 
 def _on_both_sides(site: Site, node: ast.Compare | ast.BinOp) -> Iterator[tuple[float, Sequence[Edit]]]:
