@@ -1,7 +1,10 @@
 """What a person reads while a model works, and afterwards."""
 
+import io
+
 import nbsolve
 from nbsolve import views
+from nbsolve.cli.outcome import Progress
 from nbsolve.events import State
 from nbsolve.hosts.timeline import worded
 from scripted import ScriptedModel
@@ -30,6 +33,8 @@ def test_a_stage_is_told_once():
     record = {"name": "1. a", "status": "failed", "summary": "1. a (failed): Nothing was found"}
     state = State("s", steps=["1. a (started): Go", "A try: fails", record["summary"]], stages={"a": record})
     assert views.words.recent(state) == ["A try: fails"]
+    Progress(terminal := io.StringIO())(state, record["summary"], None)
+    assert terminal.getvalue().count("Nothing was found") == 1
 
 
 def test_a_far_roofline_does_not_flatten_the_trials_and_noisy_times_are_called_so():

@@ -46,7 +46,7 @@ class Progress:
     def __call__(self, state: State, doing: str, share: float | None) -> None:
         lines, self._steps = state.steps[max(self._steps, state.earlier_steps) :], len(state.steps)
         now = doing if share is None else f"{doing} {int(share * 10) * 10}%"
-        if now != self._said and time.monotonic() > self._when + 1:
+        if now not in (self._said, *state.steps[-1:]) and time.monotonic() > self._when + 1:
             self._said, self._when = now, time.monotonic()
             lines.append(now)
         for line in lines:
