@@ -48,11 +48,18 @@ CANDIDATES = {
 def main() -> None:
     if os.getpid() == 1:
         return run_case(sys.argv[1], Path(sys.argv[2]))
-    apart = ["unshare", "--mount-proc", "--pid", "--kill-child", *(["--map-root-user"] * bool(os.getuid()))]
+    apart = [
+        "unshare",
+        "--mount-proc",
+        "--pid",
+        "--kill-child",
+        *(["--map-root-user"] if os.getuid() else []),
+    ]
     failed = []
     for name in sys.argv[1:] or CASES:
         with tempfile.TemporaryDirectory() as folder:
-            failed += [name] * bool(subprocess.call([*apart, sys.executable, "-u", __file__, name, folder]))
+            if subprocess.call([*apart, sys.executable, "-u", __file__, name, folder]):
+                failed.append(name)
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
@@ -213,7 +220,7 @@ def stall(folder: Path, when: str) -> None:
     project()
 
     def slowly(_: object) -> Raw:
-        time.sleep(600 * (when == "before-headers"))
+        time.sleep(600 if when == "before-headers" else 0)
         return Raw(
             time.sleep(n and (0.2 if when == "dripping" else 600)) or delta(content="x") for n in range(3000)
         )

@@ -50,5 +50,5 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(text := read_text(path))
     except (ValueError, RecursionError) as error:
         pasted = re.search(r"(?m)^[^#'\"\n]*[\xa0\u202f\u2018\u201c\u201e]", text)
-        hint = ". It has a non-breaking space or a typographic quote." * bool(pasted)
+        hint = ". It has a non-breaking space or a typographic quote." if pasted else ""
         raise UsageError(f"{path} cannot be read: {error}{hint}") from None

@@ -160,7 +160,9 @@ def _project(task: Task, workspace: Workspace, target: str | None, edits: Edits,
 def language_of(name: str) -> str:
     """As a code block names it."""
     suffix = PurePosixPath(name).suffix[1:]
-    return "python" if suffix == "py" or name == CELL else suffix * (suffix.isalpha() and suffix != "ipynb")
+    if suffix == "py" or name == CELL:
+        return "python"
+    return suffix if suffix.isalpha() and suffix != "ipynb" else ""
 
 
 def fenced(code: str, name: str = ".py") -> str:

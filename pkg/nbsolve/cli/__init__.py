@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     text = json.dumps(outcome.json, indent=2) if arguments.json else outcome.text
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), end="\n" * bool(text))
+    print(text.encode(encoding, "replace").decode(encoding), end="\n" if text else "")
     if outcome.problem:
         print(f"nbsolve: {outcome.problem}", file=sys.stderr)
     return 0 if outcome.succeeded else 1

@@ -46,9 +46,8 @@ def _expand(raw: bytes) -> str:
         return f"{exact_term(word)} "  # it may be a key: it can be found, but not read from the index
     if (pieces := re.findall(r"\w+", word)) != [word]:
         is_name = len(word) <= _MAX_WORD and re.fullmatch(r"-*[a-zA-Z]+(?:-[a-zA-Z]+)+", word)  # `--dry-run`
-        return f"{''.join(pieces).lower()} " * bool(is_name) + "".join(
-            _expand(piece.encode()) for piece in pieces
-        )
+        joined = f"{''.join(pieces).lower()} " if is_name else ""
+        return joined + "".join(_expand(piece.encode()) for piece in pieces)
     if not 1 < len(word) <= _MAX_WORD or word == "self":
         return ""
     parts = [(pair or part).lower() for pair, part in _PART.findall(word)]

@@ -37,7 +37,10 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, found: Document) -> "Row":
-        modules = {taken.module + taken.name * taken.module.endswith(".") for taken in found.facts.imports}
+        modules = {
+            taken.module + taken.name if taken.module.endswith(".") else taken.module
+            for taken in found.facts.imports
+        }
         facts = json.dumps(found.facts, separators=(",", ":"), check_circular=False)
         return cls(
             found.length, found.facts.problem, "\n".join(sorted(modules)), found.names, facts, found.terms

@@ -113,7 +113,7 @@ def next_step(state: State, command: str) -> str:
         reply = '"your answer"' if state.question["kind"] == "question" else "yes"
         expect = f" --expect {state.question['key']}" if state.answers else ""
         refusal = ', or `"no, and why"`' if state.question.get("goes_on") else ", or `no`"
-        return f"Answer with `{command} answer {name} {reply}{expect}`{refusal * (reply == 'yes')}."
+        return f"Answer with `{command} answer {name} {reply}{expect}`{refusal if reply == 'yes' else ''}."
     if state.status == "paused":
         return f"`{command} resume {name}` goes on, with what is left of the budget."
     if not proposal or proposal["status"] == "failed":

@@ -51,7 +51,7 @@ def _imports(code: Code, edits: Sequence[Edit]) -> list[Edit]:
     is_head = ast.get_docstring(code.tree) is not None
     body = [node for node in code.tree.body[is_head:] if getattr(node, "module", "") != "__future__"]
     start = code.starts[first_line(body[0]) - 1]
-    gap = code.newline * (body[0] not in imports)
+    gap = "" if body[0] in imports else code.newline
     return [Edit(start, start, "".join(wanted) + gap)] if wanted else []
 
 

@@ -52,7 +52,8 @@ class Mender:
             return None
         self.tried.add(key)
         found = arrangements(ran) or respellings(ran)
-        changes, question = (found, _WHICH * (len(found) > 1)) if found else self._searched(walk, ran)
+        which = _WHICH if len(found) > 1 else ""
+        changes, question = (found, which) if found else self._searched(walk, ran)
         if not changes:
             return None
         walk.clean = False

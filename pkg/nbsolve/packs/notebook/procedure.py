@@ -113,7 +113,7 @@ class NotebookRepair(Repair):
         best = min(rank(attempt) for _, attempt in readings)
         equals = [(draft, attempt) for draft, attempt in readings if rank(attempt) == best]
         draft, attempt = equals[0]
-        questions = draft.doubts + draft.forks * (len(equals) > 1 or bool(mender.others))
+        questions = draft.doubts + draft.forks if len(equals) > 1 or mender.others else draft.doubts
         wanted = not questions and self._is_beyond_the_cells(run, attempt)
         if wanted and (choice := self._searched(run, attempt, mender)):
             return offer(run, choice)

@@ -87,7 +87,7 @@ def _starts(gains: Sequence[Gain], inertias: Sequence[float]) -> Iterator[Point]
 
 def _directions(gains: Sequence[Gain]) -> list[Point]:
     """The bandwidth at a constant damping ratio, then each term, then each number."""
-    bandwidth = tuple({"p": 1, "i": 1.5, "d": 0.5}[gain.term] * bool(gain.value) for gain in gains)
+    bandwidth = tuple({"p": 1, "i": 1.5, "d": 0.5}[gain.term] if gain.value else 0 for gain in gains)
     terms = [tuple(float(gain.term == term) for gain in gains) for term in "dpi"]
     singles = [tuple(float(gain is each) for each in gains) for gain in gains]
     return list(filter(any, dict.fromkeys([bandwidth, *terms, *singles])))

@@ -72,5 +72,6 @@ def _definer(workspace: Workspace, edits: Edits, blocks: Sequence[str]) -> str |
     for path in workspace.editable if headers else ():
         with suppress(ToolError):
             text = workspace.peek(path, edits) if path.endswith(".py") else ""
-            files += [path] * any(header in text for header in headers)
+            if any(header in text for header in headers):
+                files.append(path)
     return files[0] if len(files) == 1 else None

@@ -103,7 +103,9 @@ def _placed(source: str, code: str, owner: str, node: ast.stmt, module: ast.Modu
         return "".join([*lines[: first_line(old) - 1], text, *lines[old.end_lineno or 0 :]])
     at = _place_for(node, scope)
     gap = "" if not isinstance(node, Definition) else "\n" if owner else "\n\n"
-    return "".join([*lines[:at], gap * bool(at) + text + gap * (not at and bool(lines)), *lines[at:]])
+    if lines:
+        text = gap + text if at else text + gap
+    return "".join([*lines[:at], text, *lines[at:]])
 
 
 def _place_for(node: ast.stmt, scope: _Scope) -> int:

@@ -28,9 +28,8 @@ class Carried:
         return name
 
     def each_slot(self, statement: str) -> None:
-        loop = (
-            f"{'UNROLL ' * self.slots.isdigit()}for (i64 t = 0; t < {self.slots}; t++) " if self.slots else ""
-        )
+        unroll = "UNROLL " if self.slots.isdigit() else ""
+        loop = f"{unroll}for (i64 t = 0; t < {self.slots}; t++) " if self.slots else ""
         self.code.line(loop + statement)
 
     def slot(self, name: str, index: str = "t") -> str:

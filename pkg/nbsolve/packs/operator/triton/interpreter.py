@@ -81,8 +81,10 @@ class Run:
             action, addresses, int(np.ravel_multi_index(builder.grid_idx, builder.grid_dim)) + 1
         )
         size = addresses.size * max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
-        self.bytes_read += size * (action != "writes")
-        self.bytes_written += size * (action != "reads")
+        if action != "writes":
+            self.bytes_read += size
+        if action != "reads":
+            self.bytes_written += size
 
     def _patches(self) -> Iterator[tuple[Any, str, Any]]:
         builder = stock.interpreter_builder

@@ -73,7 +73,7 @@ def _opening(study: Json, best: Attempt | None, allowed: list[str], hot_spots: l
     )
     language = _C.format(threads=study["threads"]) if study["backend"] == "c" else _TRITON
     sections = {
-        "instructions": f"{rules}\n\n{language}{_SHRUNK * (study['target'] == 'interpreter')}",
+        "instructions": f"{rules}\n\n{language}{_SHRUNK if study['target'] == 'interpreter' else ''}",
         "contract": "\n".join(f"{label}: {text}" for label, text in words.contract(contract).items()),
     }
     if best:

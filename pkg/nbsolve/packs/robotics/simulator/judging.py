@@ -82,7 +82,9 @@ class Judged:
         """For a search to lower: under 1 with every limit met, and still with a slope where gates are broken."""
         robot, motors = self.robot, self.robot.motors
         peaks = np.nan_to_num(abs(self.raw[:, motors]) / abs(robot.torques[motors]).max(axis=1))
-        gates = len({event.gate for event in self.events}) + len(self.idle) + 10 * bool(self.episode.broke)
+        gates = (
+            len({event.gate for event in self.events}) + len(self.idle) + (10 if self.episode.broke else 0)
+        )
         # A joint that swings may end on its target by luck of phase, so the whole tail counts.
         swinging = _rms((self.v - self.reference.v)[self._tails]) / self.limits["final_velocity"]
         return float(np.linalg.norm([*self.ratios, swinging], 4) + gates + 2 * (peaks.max(initial=1) - 1))
