@@ -157,10 +157,23 @@ def test_what_a_paste_has_garbled_is_refused(tmp_path, read, cause):
         read(tmp_path)
 
 
-def test_typography_that_is_meant_stays(tmp_path):
-    goal = "rename \u2014as in “the --old flag”\u2014 it"
-    assert parse_magic("solve", goal).goal == goal
-    assert command_check("grep '“a\xa0b”' out", tmp_path).name == "grep '“a\xa0b”' out"
+@pytest.mark.parametrize(
+    "goal",
+    ["rename \u2014as in “the --old flag”\u2014 it", "refuse `black \u2013check`", "„Preis“ fehlt"],
+)
+def test_typography_in_a_goal_stays(goal):
+    pasted = parse_magic("solve", f"{goal} --check “pytest -x”")
+    assert (pasted.goal, pasted.check) == (goal, ["pytest -x"])
+    assert parse(["solve", goal]).goal == parse_magic("solve", f'"{goal}"').goal == goal
+
+
+@pytest.mark.parametrize(
+    "check", ["grep '“a\xa0b”' out", 'grep "5\xa0€ for $USER" out', 'sh -c "grep \\"a “b”\\" out"']
+)
+def test_typography_in_straight_quotes_stays(tmp_path, check):
+    typed = check.replace("\\", "\\\\").replace('"', '\\"')
+    assert parse_magic("solve", f'--check "{typed}"').check == [check]
+    assert command_check(check, tmp_path).name == check
 
 
 @pytest.mark.slow

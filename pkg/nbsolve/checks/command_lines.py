@@ -13,7 +13,8 @@ from nbsolve.places import located
 
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?")
 _CD = re.compile(r"""\s*cd\s+([\w./-]+|"[^"$`]+"|'[^']+')\s*&&""")
-_QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")  # with nothing for a shell to expand
+_ANY_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _PASTED = re.compile(r"[\xa0\u202f]|(?<![^\s=])[\u201c\u201e\u2018]|(?<!\S)[\u2013\u2014](?=[a-z-])")
 _RUNNERS = (["uv", "run"], ["poetry", "run"], ["pdm", "run"], ["pipenv", "run"])
 
@@ -48,7 +49,7 @@ def named_python(command: str) -> str | None:
 
 def words_of(line: str) -> list[str]:
     """As a shell splits them. Raises ValueError, also for what a word processor or a web page has put in."""
-    if pasted := _PASTED.search(_QUOTED.sub("x", line)):
+    if pasted := _PASTED.search(_ANY_QUOTED.sub("x", line)):
         what = "a non-breaking space" if pasted[0].isspace() else f"the typographic {pasted[0]}"
         raise ValueError(f"it has {what}, so type that again, or put it in straight quotes")
     return shlex.split(line)

@@ -48,16 +48,16 @@ COMMANDS = {
 _RUNS = ("solve", "ask", "tune", "check", "resume", "fork", "answer", "recheck")
 TASKS = ("solve", "inspect", "ask", "resume", "fork")  # these take the packs' flags
 # A goal is prose: its quotes and apostrophes are its own, and options start only outside `code` and "quotes".
-_PROSE = re.compile(
-    r"""(?:`[^`]*`|"[^"]*"|“[^”]*”|(?<!\w)'[^']*'(?!\w)|(?!(?<!\S)(?:--[a-z]|-h\s*$)).)*""", re.DOTALL
-)
+_QUOTED = r"""`[^`]*`|"[^"]*"|“[^“”]*”|(?<!\w)'[^']*'(?!\w)"""
+_PROSE = re.compile(rf"(?:{_QUOTED}|(?!(?<!\S)(?:--[a-z]|-h\s*$)).)*", re.DOTALL)
 
 # What a word processor or a web page makes of a command line.
 _PASTED = re.compile(
-    r"""("[^"]*"|'[^']*')|(?<![^\s=])(?:[“„]([^“”]*)[”“]|\u2018([^\u2019]*)\u2019)|[\xa0\u202f]"""
+    r"""("(?:\\.|[^"\\])*"|'[^']*')|(?<![^\s=])(?:[“„]([^“”]*)[”“]|\u2018([^\u2019]*)\u2019)|[\xa0\u202f]"""
 )
+# In one word. A dash after a plain space stood in quotes, and so is meant.
 _LOST_OPTION = re.compile(
-    r"(?:(?<!\S)[\u2013\u2014]-?|[\xa0\u202f]--|^--(?=[a-z-]+[\xa0\u202f]))([a-z][a-z-]+)"
+    r"(?:(?<![^\xa0\u202f])[\u2013\u2014]-?|[\xa0\u202f]--|^--(?=[a-z-]+[\xa0\u202f]))([a-z][a-z-]+)"
 )
 
 
@@ -94,9 +94,9 @@ def parse(words: Sequence[str], packs: bool = True) -> argparse.Namespace:
     return arguments
 
 
-def _refuse_lost_options(command: str, texts: Sequence[str]) -> None:
+def _refuse_lost_options(command: str, words: Sequence[str]) -> None:
     """A pasted `--check` that is taken for prose would be missed by nobody."""
-    for lost in (lost for text in texts for lost in _LOST_OPTION.finditer(text)) if command else ():
+    for lost in (lost for word in words for lost in _LOST_OPTION.finditer(word)) if command else ():
         if f"--{lost[1]}" in parser_of([command])._option_string_actions:
             what = "a non-breaking space" if "--" in lost[0] else "a typographic dash"
             raise UsageError(f"--{lost[1]} was given with {what}: type it again.")
@@ -159,8 +159,8 @@ def parse_magic(command: str, line: str, packs: bool = True) -> argparse.Namespa
         arguments = parse([*([] if command == "nbsolve" else [command]), *words], packs)
     except ValueError as error:
         raise UsageError(f"The options cannot be read: {str(error).lower()}.") from None
+    _refuse_lost_options(command, re.split(r"[ \t\n]", re.sub(_QUOTED, "x", goal)))
     if goal := re.sub(r"""\A(?:(["'])((?:(?!\1).)*)\1|“([^”]*)”)\Z""", r"\2\3", goal.strip()):
-        _refuse_lost_options(command, [goal])
         arguments.goal = f"{goal} {arguments.goal}".strip()
     return arguments
 
