@@ -8,6 +8,7 @@ from nbsolve.packs.robotics.simulator.table import table_of
     "text",
     [
         "# by hand\n0 -0.5\n1.5  2",
+        "t,\tq\n0.0,\t-0.5\n1.5,\t2",
         "t,0\n0,-0.5,\n1.5,2,\n",
         "sep=;\nMy path;\n\nZeit;q\ns;rad\n0;\u22120,5\n;\n1,5;2\n",
         'torso,"Time (s)"\n-0.5,0\n"2","1,5"\n',

@@ -43,4 +43,5 @@ def table_of(path: str, text: str) -> Array:
 def _cells(line: str, delimiter: str) -> list[str]:
     """A comma that is left in a cell is a decimal one."""
     cells = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip().replace(",", ".").replace("\u2212", "-") for cell in cells if cell.strip()]
+    trimmed = (cell.strip().removesuffix(",") for cell in cells)  # columns may be parted by a comma and a tab
+    return [cell.replace(",", ".").replace("\u2212", "-") for cell in trimmed if cell]
