@@ -14,6 +14,7 @@ from nbsolve.errors import UsageError
 from nbsolve.events import Json
 from nbsolve.places import located
 from nbsolve.sandbox.locks import abandoned
+from nbsolve.store import write_whole
 
 REPORT = "report.json"
 
@@ -30,9 +31,8 @@ class Saved:
     def put(self, name: str, content: Json | str) -> Path:
         path = self.folder / name
         path.parent.mkdir(exist_ok=True)
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_text(content if isinstance(content, str) else json.dumps(content, indent=1), "utf-8")
-        return draft.replace(path)
+        write_whole(path, (content if isinstance(content, str) else json.dumps(content, indent=1)).encode())
+        return path
 
 
 @contextmanager

@@ -107,7 +107,7 @@ class Session:
         with (child := Session(folder)).writing():
             kind: Kind = "resumed" if child.state.plan else "started"
             about = {"arguments": self.state.arguments, "plan": self.state.plan | plan}
-            child.log(kind, **about, parent=self.id, role=role, revised=False)
+            child.log(kind, **about, needs=self.state.needs, parent=self.id, role=role, revised=False)
             self._child = child
             try:
                 yield child
@@ -310,7 +310,8 @@ def writer_of(folder: Path, lock: filelock.BaseFileLock | None = None) -> Iterat
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(f".{os.getpid()}.partial")
+    """No reader sees it half written. For nbsolve's own files: `changes.py` writes the user's."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(content)
         partial.replace(path)
