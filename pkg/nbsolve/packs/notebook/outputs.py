@@ -25,7 +25,7 @@ def agrees(cell: CellDraft, output: str) -> bool | None:
     if not (before := _numbers(saved)):
         return None
     now = _numbers(output.replace("True", "1").replace("False", "0"))
-    return all(any(_same(old, new) for new in now) for old in before)
+    return all(any(_same(old, new) for new in now) for old in before - now)
 
 
 def comparison(cells: Cells, agreed: Mapping[int, bool | None]) -> str:
