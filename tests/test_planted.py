@@ -182,10 +182,11 @@ def test_a_password_reaches_a_tool_outside_the_sandbox_only_with_a_yes(project, 
 
 
 def test_a_password_that_is_a_word_is_not_sent(project):
-    root = project(FILES | {"db.yaml": "user: orders\npassword: tamarind\n", "c.py": "password: SecretStr\n"})
+    code = "password: SecretStr\ndef log_in():\n    if not password: return\n    return True\n"
+    root = project(FILES | {"db.yaml": "user: orders\npassword: tamarind\n", "c.py": code})
     with ScriptedModel([[call("read", path=name) for name in ("db.yaml", "c.py")], "Done."]) as model:
         nbsolve.ask("who logs in?", workspace=root, **using(model))
-    assert "orders" in told(model)[0] and "SecretStr" in told(model)[1]
+    assert "orders" in told(model)[0] and code.strip() in told(model)[1]
     assert "tamarind" not in json.dumps(model.requests)
 
 

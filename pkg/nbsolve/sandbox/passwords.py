@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from keyword import iskeyword
 
 from nbsolve.trial.values import sounds_secret
 
@@ -34,7 +35,8 @@ def passwords_in(text: str) -> Iterator[str]:
         if sounds_secret(name.replace("-", "_")):
             yield value
     for word in re.findall(_WORD, text):
-        if word.lower() not in _NO_VALUES and not sounds_secret(word):
+        is_code = iskeyword(word) or word.lower() in _NO_VALUES  # as in `if not password: return`
+        if not (is_code or sounds_secret(word)):
             yield word
 
 
