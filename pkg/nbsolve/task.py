@@ -93,6 +93,7 @@ class Task:
     hidden: tuple[Path, ...] = ()
     hidden_checks: tuple[str, ...] = ()  # of packs
     trusted: tuple[str, ...] = ()  # paths in `root` that the packs' checks rest on
+    held_back: tuple[Path, ...] = ()  # the files that only their hidden checks may read
     read: tuple[Path, ...] = ()
     allow_network: bool = False
     gpu: bool = False  # trials may use one, if the machine has one

@@ -60,6 +60,7 @@ class Check(ABC):
     preserves = False  # it holds the code to what it did before, so unchanged code passes
     program: Json | None = None  # the `arguments`, `folder` and `env` with which Python would run it
     trusted: Sequence[str] = ()  # paths in the workspace that it rests on, and no candidate may change
+    held_back: Sequence[Path] = ()  # files of cases that it has read. If it is hidden, so are they
     blamed: Callable[[], AbstractContextManager[None]] = nullcontext  # a pack's, around each call
 
     @abstractmethod

@@ -1,11 +1,13 @@
 """Settles which packs a task uses, what they offer it, and which of them carries it out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from nbsolve.agent.prompts import is_small
+from nbsolve.checks import Check
 from nbsolve.errors import PackError, ToolError, UsageError
 from nbsolve.models import Model
 from nbsolve.packs.checking import check_for
@@ -13,6 +15,7 @@ from nbsolve.packs.hooks import guarded
 from nbsolve.packs.pack import Pack
 from nbsolve.packs.routing import code_of, routed
 from nbsolve.packs.shelves import Shelves
+from nbsolve.places import located
 from nbsolve.strategies.procedure import Kit, Procedure
 from nbsolve.strategies.search import Source
 from nbsolve.task import Task, pack_check
@@ -27,9 +30,11 @@ def claimed(
 ) -> tuple[Procedure, Pack, list[Pack]]:
     """The first pack to claim the task with its procedure, and the packs that are on."""
     stages = () if isinstance(task.stages, str) else task.stages
-    specs = [*task.checks, *task.hidden_checks, *(check for stage in stages for check in stage.check)]
-    checks = [check_for(spec, task, packs) for spec in specs if pack_check(spec)]
-    task = replace(task, trusted=tuple(name for check in checks for name in check.trusted))
+    specs = [*task.checks, *(check for stage in stages for check in stage.check)]
+    visible = [check_for(spec, task, packs) for spec in specs if pack_check(spec)]
+    hidden = [check_for(spec, task, packs, hidden=True) for spec in task.hidden_checks]
+    trusted = tuple(name for check in (*visible, *hidden) for name in check.trusted)
+    task = replace(task, trusted=trusted, held_back=_held_back(task, hidden, specs))
     workspace = Workspace(task, scratch / "write")
     # A hidden check gives the search no hint, not even of its pack.
     routes = routed(packs, task.goal, task.checks, task.cell.source if task.cell else code_of(workspace))
@@ -57,6 +62,18 @@ def claimed(
     _explain(procedure, packs, on, routes, notes)
     _explain_texts(procedure, list(guidance), skill)
     return procedure, owner, on
+
+
+def _held_back(task: Task, hidden: Sequence[Check], visible: Sequence[str]) -> tuple[Path, ...]:
+    """Their files that a model could read, unless a visible check or the scope names one too."""
+    named, readable = " ".join([*visible, *task.edit]), (task.root, *task.read)
+    files = (located(file, task.root) for check in hidden for file in check.held_back)
+    return tuple(
+        file
+        for file in files
+        if any(map(file.is_relative_to, readable))
+        and not re.search(rf"(?<![\w.-]){re.escape(file.name)}(?![\w.-])", named)
+    )
 
 
 def _sources(packs: Sequence[Pack]) -> dict[str, Source]:

@@ -44,16 +44,15 @@ class Workspace:
         self.root, self.scope = task.root, task.edit
         self.readable = (*task.read, *([] if is_home(task.root) else [task.root]))
         self._task = task
+        tests = (*task.hidden, *task.held_back)
         # What pytest and Jupyter leave beside a hidden test would give it away too.
         traces = (
-            file.parent.glob(f"{folder}/{escape(file.stem)}[.-]*")
-            for file in task.hidden
-            for folder in _TRACES
+            file.parent.glob(f"{folder}/{escape(file.stem)}[.-]*") for file in tests for folder in _TRACES
         )
         # Sessions quote hidden tests and other projects, and NBSOLVE_HOME may lie anywhere.
         kept = (places.home() / "sessions", places.home() / "index", places.configuration() / "settings.toml")
         exposed = [path for path in map(Path.resolve, kept) if any(map(path.is_relative_to, self.readable))]
-        self.hidden = (*task.hidden, *chain.from_iterable(traces), *exposed)
+        self.hidden = (*tests, *chain.from_iterable(traces), *exposed)
         self._mirror = Mirror(scratch / "tree")
         self.copy = self._mirror.place(task.root)
         self._opened: dict[str, File] = {CELL: TextFile(CELL, None, task.cell.source)} if task.cell else {}

@@ -373,3 +373,22 @@ def test_a_repair_may_not_empty_the_scenario(project):
 def test_wrong_settings_are_refused(project, settings, message):
     with pytest.raises(nbsolve.UsageError, match=message):
         nbsolve.check(f"framework:lifecycle {settings}", workspace=project({"pool.py": POOL}))
+
+
+def test_a_hidden_scenario_in_the_workspace_judges_and_no_model_reads_it(project):
+    scenario = "from pool import Pool\n\ndef main():\n    Pool().take()  # the twist\n"
+    root = project({"pool.py": POOL, "scenario.py": scenario, "notes.txt": "no\n"})
+    calls = [
+        {"tool": "read", "arguments": {"path": "scenario.py"}},
+        {"tool": "grep", "arguments": {"pattern": "tw.st"}},
+        {"tool": "run", "arguments": {"command": f"cat scenario.py; cat /.{root}/scenario.py"}},
+        {"tool": "write", "arguments": {"path": "said.txt", "text": "yes\n"}},
+    ]
+    spec = f"framework:lifecycle run=scenario.py:main {DECLARED}"
+    with ScriptedModel([*calls, "Done."]) as server:
+        model = {"model": "openai-compatible:m", "base_url": server.url}
+        result = nbsolve.solve("say yes", workspace=root, check="grep yes said.txt", hidden=spec, **model)
+    assert "not readable" in str(server.requests) and "twist" not in str(server.requests)
+    assert result.status == "failed" and result.checks[-1]["detail"].startswith("Leak"), result
+    # A file that a visible check names too is not held back.
+    assert nbsolve.check("grep twist scenario.py", hidden=spec, workspace=root).checks[0]["passed"]

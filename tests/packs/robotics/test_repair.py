@@ -140,3 +140,10 @@ def test_the_tour_tunes_a_failing_arm_to_a_pass(tmp_path):
                 sum("application/vnd.plotly.v1+json" in output.get("data", {}) for output in cell.outputs)
                 >= 3
             )
+
+
+def test_a_hidden_trajectory_in_the_workspace_is_in_no_snapshot(robots):
+    root = robots({"c.py": WEAK, "path.py": "def path(t):\n    return [0.1 * t]\n"})
+    spec = "robotics:track model=joint.xml controller=c.py trajectory=path.py:path duration=0.5"
+    visible, hidden = nbsolve.check("! ls | grep ^path", hidden=spec, workspace=root).checks
+    assert visible["passed"] and "rmse" in hidden["metrics"], hidden

@@ -40,7 +40,6 @@ class Project(Check):
             raise UsageError(f"define takes CMake's variables as NAME=VALUE, not {wrong[0]!r}.")
         flags = (*sanitizers.flags(self.sanitize), *self.flags)
         self.trusted = list(guards.judges(self.task))
-        self._given: list[Path] = []
         kind = self.type or ("" if self.preset else "Debug")
         self.recipe = replace(
             self._project(), files=self._overlaid(), type=kind, defines=self.define, flags=flags
@@ -81,7 +80,7 @@ class Project(Check):
     def build(self, trials: Trials, edits: Edits) -> AbstractContextManager[Build]:
         shows = trials.policy.view.shows
         # A verdict may quote these files, and a model may have written the check.
-        if not self.hidden and (unseen := [path for path in self._given if not shows(path)]):
+        if not self.hidden and (unseen := [path for path in self.held_back if not shows(path)]):
             raise UsageError(f"{unseen[0]} is a secret, or is outside the workspace and needs --read.")
         if self.hidden and self.overlay and shows(self.task.root / self.overlay):
             raise UsageError(f"A model could read {self.overlay}: move it out of the workspace.")
@@ -97,7 +96,7 @@ class Project(Check):
         path = located(name, self.task.root)
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{name} is not a file of at most {MAX_BYTES // 10**6} MB.")
-        self._given.append(path)
+        self.held_back = [*self.held_back, path]
         if path.is_relative_to(self.task.root):
             self.trusted = [*self.trusted, self.inside(name)]
         return path.read_bytes()

@@ -46,6 +46,7 @@ class Lifecycle(Check):
         # Any other file that `run` names may be the very code to mend.
         file = scenario["run"]["place"] if "run" in scenario else scenario["arguments"][0]
         self.trusted = [file] if _SCENARIO.fullmatch(file) and not PurePath(file).is_absolute() else []
+        self.held_back = [] if "source" in scenario else [task.root / name for name in self.trusted]
         declared = {"acquire": acquire, "release": release, "fails": fails}
         self._order = {
             **scenario,
@@ -62,8 +63,13 @@ class Lifecycle(Check):
         }
 
     def run(self, trials: Trials, edits: Edits, seconds: float) -> Verdict:
+        # A hidden scenario is in no snapshot but this one.
+        root, held = trials.task.root, trials.task.held_back if self.hidden else ()
+        extra = {name: (root / name).read_bytes() for name in self.trusted if root / name in held}
         try:
-            report = job(trials, "exploring", edits, seconds, **self._order, seconds_to_search=seconds / 2)
+            report = job(
+                trials, "exploring", edits, seconds, extra, **self._order, seconds_to_search=seconds / 2
+            )
         except Unfinished as unfinished:
             return unfinished.verdict
         for rows in report["traces"]:

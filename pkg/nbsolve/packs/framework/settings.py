@@ -3,8 +3,10 @@
 import ast
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nbsolve.packs import Edits, Json, Trials, UsageError, Verdict, denial, located, read_text, trimmed
 
@@ -87,9 +89,11 @@ def _source(file: Path) -> str:
     return read_text(file) + "\n"  # so that even an empty file has a source
 
 
-def job(trials: Trials, name: str, edits: Edits, seconds: float, **order: object) -> Json:
+def job(
+    trials: Trials, name: str, edits: Edits, seconds: float, extra: Mapping[str, bytes] = {}, **order: Any
+) -> Json:
     """The report of a module in `jobs`. If it or one of its `legs` has an error, so has the last."""
-    trial = trials.job(f"{__package__}.jobs.{name}", edits, seconds, {}, **order)
+    trial = trials.job(f"{__package__}.jobs.{name}", edits, seconds, extra, **order)
     if trial.report is None:
         if absent := _ABSENT.search(trial.output):
             detail = f"The framework pack needs {absent[1]}, which the project's Python lacks: pip install torch numpy"

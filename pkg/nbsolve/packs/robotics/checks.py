@@ -187,8 +187,10 @@ class Track(Simulated):
             f"{self._spelt(path) if path.is_relative_to(self.task.root) else path.name}:{function}"
         )
         self.settings["trajectory_text"] = read_text(path, "replace")
-        if path.is_relative_to(self.task.root) and self._spelt(path) != self.source:
-            self.trusted = [*self.trusted, self._spelt(path)]
+        if self._spelt(path) != self.source:
+            self.held_back = [path]
+            if path.is_relative_to(self.task.root):
+                self.trusted = [*self.trusted, self._spelt(path)]
 
 
 @dataclass(kw_only=True, eq=False)
