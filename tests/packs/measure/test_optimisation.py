@@ -209,3 +209,16 @@ def test_a_stronger_model_takes_over_an_optimisation(project, solve):
     replies = [PRIME.format("n + 0"), PRIME.format("n // 2 + 1")]
     result, _ = solve("", replies, workspace=project(COUNTED), max_calls=2, **options)
     assert (result.status, result.model, result.calls) == ("runs", "openai-compatible:big", 2), result
+
+
+def test_on_missing_values_only_a_total_that_was_nan_may_differ(project, solve, by_length):
+    source = (
+        "total = 0.0\nfor i in range(len(df)):\n    total += df['price'][i]\n"
+        "dear = sum(1 for price in df['price'] if not price < 50)\nprint(f'Total:\\n{total:.2f}')"
+    )
+    faster = "total = df.price.sum()\ndear = int({}.sum())\nprint(f'Total:\\n{{total:.2f}}')"
+    replies = [faster.format("(df.price >= 50)"), faster.format("(~(df.price < 50))")]
+    result, told = solve("make this faster", replies, cell=ran(source, df=sales()), workspace=project())
+    assert (result.status, result.code) == ("verified", replies[1]), result
+    assert "On missing values: `dear`" in told[1]
+    assert "With missing values" in result.to_dict()["evidence"]["caveats"][0]

@@ -1,6 +1,8 @@
 """A faster cell must leave all that the slow one does, on the live variables and on others like them."""
 
 import ast
+import json
+import math
 import re
 import secrets
 import time
@@ -15,13 +17,15 @@ from nbsolve.packs import CELL, Cell, Check, Edits, Json, Trials, Verdict, descr
 from nbsolve.quickfix.code import Code
 from nbsolve.strategies.mutations.site import Definition
 from nbsolve.syntax import MAGIC
-from nbsolve.trial.measure.likeness import Likeness, opaque_in
+from nbsolve.trial.measure.likeness import Likeness, Portrait, library_of, opaque_in
 from nbsolve.workspace.statements import Statement, base_name, needs_of, statements
 from nbsolve.workspace.variables import Uncopyable
 
 _ROWS, _MAX_NUMBERS, _LEAST_SIZE = 400, 8, 5
 _LEAST_SECONDS, _PATIENCE = 20, 10
 _LIVE, _MISSING = "the live variables", "missing values"
+_TABLES = ("pandas", "numpy")
+_NAN = re.compile(r"(?:\b|\\[nt])(?:nan|NaN)\b")  # in JSON, where a line's start is spelt \n
 _SETTING = re.compile(
     r"\.(set_\w+|set|seterr|use|options|rcParams|environ|path|chdir|\w*filter\w*|\w*seed)\b"
 )
@@ -53,6 +57,8 @@ class SameCell(Check):
         steps = [statement for statement in self._old if not isinstance(statement.node, Definition)]
         changed = {name for statement in steps for name in statement.changes | statement.binds}
         self._spoilt = sorted(changed & needs_of(steps) & self._needs) if cell.typed else []
+        # Plain lists have no missing values, and with a NaN even their sorting is arbitrary.
+        self._has_tables = any(library_of(cell.namespace.get(name)) in _TABLES for name in self._needs)
         self._cases: list[_Case] = []
         self._limit = 0.0
 
@@ -130,20 +136,25 @@ class SameCell(Check):
         for case in self._cases:
             if not (fault := self._fault(trials, edits, case)):
                 equal.append(case.name)
-            elif case.name == _MISSING and not self._spoilt:
-                weaknesses.append(f"With missing values where there are none now, it would differ. {fault}")
-            else:
+            elif case.name != _MISSING or self._spoilt:
                 return Verdict("failed", f"On {case.name}: {fault}")
+            elif self._has_tables and (lost := self._fault(trials, edits, case, only_answers=True)):
+                return Verdict("failed", f"On {case.name}: {lost}")
+            else:
+                weaknesses.append(f"With missing values where there are none now, it would differ. {fault}")
         detail = f"Every variable, and all that it prints, draws and saves. On {', '.join(reversed(equal))}"
         return Verdict("passed", detail, tuple(weaknesses))
 
-    def _fault(self, trials: Trials, edits: Edits, case: _Case) -> str:
+    def _fault(self, trials: Trials, edits: Edits, case: _Case, only_answers: bool = False) -> str:
+        """With `only_answers`, a total that the original leaves as NaN may be any number, and be shown as one."""
         try:
             report = observed(trials, edits, self._limit, "results", self.order(trials, edits, case))
         except Unobserved as problem:
             return str(problem)
-        for topic, wanted in case.expected.items():
-            if apart := Likeness().difference(wanted, report["portraits"][topic]):
+        got = report["portraits"]
+        expected = _answers(case.expected, got) if only_answers else case.expected
+        for topic, wanted in expected.items():
+            if apart := Likeness().difference(wanted, got[topic]):
                 return f"`{apart.place}` {apart.how}." if topic == "variables" else f"{topic} differs."
         return ""
 
@@ -175,6 +186,23 @@ class SameCell(Check):
     def remark(self, edits: Edits) -> str:
         gone = self._temporaries - {name for s in statements(edits[CELL]) for name in s.binds}
         return f"It no longer sets `{'`, `'.join(sorted(gone))}`, which only a loop used." if gone else ""
+
+
+def _answers(expected: Json, got: Json) -> Json:
+    """What is expected, without the outputs that show a NaN, and with the other's totals in place of NaNs."""
+    outputs = {topic: wanted for topic, wanted in expected.items() if not _NAN.search(json.dumps(wanted))}
+    return outputs | {"variables": _with_totals(expected["variables"], got["variables"])}
+
+
+def _with_totals(wanted: Portrait, got: Portrait) -> Portrait:
+    """`wanted`, with the other's number for each NaN that is a variable, or a value in a dict."""
+    if "number" in wanted and "number" in got and math.isnan(wanted["number"]):
+        return got
+    if wanted["kind"] not in ("", "dict") or "parts" not in wanted:
+        return wanted
+    others = dict(got.get("parts", ()))
+    parts = [[label, _with_totals(part, others.get(label, part))] for label, part in wanted["parts"]]
+    return {**wanted, "parts": parts}
 
 
 def _temporaries(whole: Sequence[Statement]) -> set[str]:
