@@ -12,7 +12,7 @@ URL = "http://127.0.0.1:1/v1"  # never contacted
 def test_records(tmp_path):
     assert open_model("none", home=tmp_path) is None
     assert open_model("local", home=tmp_path).record == Record(
-        "local:HuggingFaceTB/SmolLM2-1.7B-Instruct", 8192, False, 4, True, 0, 0
+        "local:HuggingFaceTB/SmolLM2-1.7B-Instruct", 8192, False, 4, True, 0, 0, rates=True
     )
     hosted = open_model("openai-compatible:a/b:7@x", home=tmp_path, base_url=URL, overrides={"context": 99})
     assert (hosted.record.name, hosted.record.context) == ("openai-compatible:a/b:7@x", 99)

@@ -95,7 +95,6 @@ class Record:
     native_tools: bool = True
     batch: int = 1  # samples worth drawing in one request
     continues: bool = False  # it can finish a reply that was begun for it
-    rates: bool = False  # it can say how likely it finds a given reply
     input_price: float | None = None  # dollars for a million tokens; None is unpriced, never free
     output_price: float | None = None
     cached_price: float | None = None  # None is the input price
@@ -109,6 +108,7 @@ class Record:
     thinking: int = 0  # tokens to allow for reasoning, on top of each reply
     api_key_env: str = ""  # the variable that holds its key
     seed: int = 0  # the embedded model draws the same samples for the same seed
+    rates: bool = False  # it can say how likely it finds a given reply
 
     @property
     def priced(self) -> bool:

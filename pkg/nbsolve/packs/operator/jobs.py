@@ -15,7 +15,6 @@ from typing import Any
 import torch
 
 from nbsolve.errors import NbsolveError, UsageError
-from nbsolve.packs import counted
 from nbsolve.packs.operator import c, compiler
 from nbsolve.packs.operator.compiler import Program, Unsupported
 from nbsolve.packs.operator.compiler.naming import Names, snake_case
@@ -25,6 +24,7 @@ from nbsolve.packs.operator.proof import job as proof
 from nbsolve.packs.operator.proof import nsight
 from nbsolve.packs.operator.proof.job import Example, Json
 from nbsolve.packs.operator.proof.needs import SLAB_ELEMENTS, Needs, needs
+from nbsolve.phrases import counted
 
 _UNASKED_BYTES = 2 << 30  # a larger proof takes a CPU many minutes, so it must be asked for
 _VENDORS = re.compile(r"(add|b|badd)?mm|convolution")

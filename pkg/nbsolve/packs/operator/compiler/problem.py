@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from nbsolve.packs import UsageError
+from nbsolve.errors import UsageError
 
 from .decompose import first_line
 

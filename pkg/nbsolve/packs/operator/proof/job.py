@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from nbsolve.packs import UsageError
+from nbsolve.errors import UsageError
 from nbsolve.packs.operator import compiler
 from nbsolve.packs.operator.delivery import Delivery, deliver
 from nbsolve.packs.operator.proof import contestants, timing

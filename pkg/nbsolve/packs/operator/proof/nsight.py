@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbsolve.packs import UsageError
+from nbsolve.errors import UsageError
 from nbsolve.packs.operator.compiler import Buffer
 from nbsolve.phrases import last_line
 
