@@ -104,7 +104,7 @@ def _without_hidden_tests(data: Any, specs: Mapping[str, str]) -> Any:
 
 
 def _quotes_hidden_test(ending: Json) -> bool:
-    checks = (check for proposal in ending["proposals"] for check in proposal["checks"])
+    checks = (check for proposal in ending.get("proposals", ()) for check in proposal["checks"])
     return any(check["hidden"] and check["detail"] == ending["reason"] != "" for check in checks)
 
 
