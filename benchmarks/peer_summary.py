@@ -48,7 +48,7 @@ def margin(ours, theirs):
         ("ratio", "failed", "tokens per solved"), found, map(sorted, drawn), strict=True
     ):
         interval = f" ({values[DRAWS // 40]:.2f} to {values[-1 - DRAWS // 40]:.2f})"
-        row[name] = f"{ratio:.2f}{interval * (len(pairs) >= ENOUGH)}"
+        row[name] = f"{ratio:.2f}{interval if len(pairs) >= ENOUGH else ''}"
     wins = failed <= 0.5 if 2 * counts[1] > len(pairs) else solved >= 2
     return row | {"target": "met" if wins and tokens <= 0.5 else "missed"}
 

@@ -7,10 +7,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from nbsolve.errors import UsageError
 from nbsolve.syntax import declared_encoding
+
+_MARKED = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16le", codecs.BOM_UTF16_BE: "utf-16be"}
 
 
 def plain(text: str) -> str:
@@ -19,11 +19,8 @@ def plain(text: str) -> str:
 
 def decoded(content: bytes, name: str = "", errors: str = "strict") -> tuple[str, str]:
     """The text with its own line ends, and its encoding."""
-    declared = declared_encoding(name, content)
-    text, encoding = webencodings.decode(
-        content, webencodings.Encoding(declared, codecs.lookup(declared)), errors
-    )
-    return text, encoding.name
+    encoding = _MARKED.get(content[:2]) or _MARKED.get(content[:3]) or declared_encoding(name, content)
+    return content.decode(encoding, errors).removeprefix("\ufeff"), encoding
 
 
 def text_of(content: bytes, name: str = "", errors: str = "strict") -> str:

@@ -1,12 +1,16 @@
 """Turns code and prose into the terms that search compares."""
 
 import re
+import sys
 from functools import lru_cache
 from zlib import crc32
 
-from snowballstemmer import stemmer  # it uses PyStemmer, in C, where that is installed
-
 from nbsolve.sandbox.credentials import KEYS
+
+if sys.version_info < (3, 15):
+    from Stemmer import Stemmer as stemmer
+else:  # the same algorithm, in Python
+    from snowballstemmer import stemmer
 
 _BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"_-\n" else 32 for byte in range(256))
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts with no spaces, which are compared in pairs
