@@ -28,9 +28,10 @@ class Carried:
         return name
 
     def each_slot(self, statement: str) -> None:
-        unroll = "UNROLL " if self.slots.isdigit() else ""
-        loop = f"{unroll}for (i64 t = 0; t < {self.slots}; t++) " if self.slots else ""
-        self.code.line(loop + statement)
+        if self.slots:
+            unroll = "UNROLL " if self.slots.isdigit() else ""
+            statement = f"{unroll}for (i64 t = 0; t < {self.slots}; t++) {statement}"
+        self.code.line(statement)
 
     def slot(self, name: str, index: str = "t") -> str:
         return f"{name}[{index}]" if self.slots else name
