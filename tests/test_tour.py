@@ -73,6 +73,7 @@ def test_a_repository(run, tmp_path):
     assert (tmp_path / "tour" / cart).read_bytes() == (TOUR / cart).read_bytes()
 
 
+@pytest.mark.slow
 def test_kernel_tuning(run):
     cards, results = run(5)
     assert len(results) == 4
@@ -82,6 +83,7 @@ def test_kernel_tuning(run):
     assert "application/vnd.plotly.v1+json" in cards[0][1].data
 
 
+@pytest.mark.slow
 def test_with_a_real_embedded_model(run, monkeypatch):
     # The smallest model cannot be counted on to be right, only to be asked and judged.
     monkeypatch.setenv("NBSOLVE_MODEL", "local:HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -95,6 +97,7 @@ def test_a_broken_project(run):
     assert [part["path"] for part in result.parts] == ["library/fees.py", "library/shelves.py"]
 
 
+@pytest.mark.slow
 def test_make_it_faster(run):
     cards, (rewritten, loop) = run(8)
     # Only the clock can say whether it is kept, but it is timed only once its results are equal.

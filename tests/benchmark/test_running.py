@@ -116,6 +116,7 @@ def test_each_arm_and_repeat_keeps_what_sets_it_apart(planned, tmp_path, monkeyp
     assert [trial.options["base_url"] for trial in trials] == ["", "http://127.0.0.1:1/v1"]
 
 
+@pytest.mark.slow
 def test_an_outage_is_tried_again_and_an_unsound_task_is_left_out(tmp_path, capsys):
     suite = write_suite(tmp_path / "suite", add=ADD, unsound=ADD | {"reference/sums.py": MEMORISED})
     with ScriptedModel([refusal(401, {"error": {"message": "no"}}), fenced(RIGHT)]) as server:

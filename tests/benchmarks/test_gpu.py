@@ -28,6 +28,7 @@ def benchmark(folder, *options):
     return subprocess.run([*start, *where, *tiny, *options], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_crash_loses_only_its_case(project):
     stop = "os.kill(os.getppid(), signal.SIGTERM); time.sleep(60)"
     folder = project(

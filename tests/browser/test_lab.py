@@ -175,6 +175,7 @@ def test_a_run_is_steered_paused_and_resumed_and_a_model_is_picked(lab, model, p
     picker.select_option("")
 
 
+@pytest.mark.slow
 def test_a_run_outlives_a_kernel_restart_and_a_reload_even_in_a_file_without_ids(lab, model, path):
     hold(lab, model, path, ids=False)
     lab.restart_kernel()
@@ -204,6 +205,7 @@ def test_the_twin_of_a_deleted_cell_does_not_get_its_fix_in_a_file_without_ids(l
     assert lab.sources() == [PRICES, BROKEN]
 
 
+@pytest.mark.slow
 def test_two_notebooks_at_once(lab, model, path):
     hold(lab, model, path)
     other = path.replace("my", "other")
@@ -222,6 +224,7 @@ def test_two_notebooks_at_once(lab, model, path):
     assert lab.sources() == [PRICES, MENDED]
 
 
+@pytest.mark.slow
 def test_a_card_reopens_with_its_evidence_and_applies_in_place_only_if_trusted(lab, path):
     cells = [PRICES, TYPO, "%load_ext nbsolve\n%solve\n%nbsolve apply"]
     fail(lab, path, cells)
@@ -288,6 +291,7 @@ def test_a_half_run_cell_runs_only_its_remainder(lab, path):
     expect(lab.alert).to_contain_text("The kernel has restarted")
 
 
+@pytest.mark.slow
 def test_a_choice_of_fixes_and_then_a_new_cell_below_its_cause(lab, model, path):
     cells = ["d = {'Total': 3, 'total ': 4}", "x = d['total']"]
     fail(lab, path, cells)
@@ -310,6 +314,7 @@ def test_a_choice_of_fixes_and_then_a_new_cell_below_its_cause(lab, model, path)
 
 
 @pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.slow
 def test_a_whole_linked_notebook_is_saved_first_and_changed_all_or_none(lab, path, ids):
     cells = ["doubled = rate * 2", "rate = 2", PRICES, TYPO, "root = math.sqrt(total)"]
     write_notebook(
@@ -346,6 +351,7 @@ def test_a_whole_linked_notebook_is_saved_first_and_changed_all_or_none(lab, pat
     lab.expect_sources(["", *cells])
 
 
+@pytest.mark.slow
 def test_files_are_approved_accepted_in_part_and_never_written_under_unsaved_text(lab, model, path):
     lab.create(path, [""])
     files = [(lab.server.root / path).with_name(name) for name in ("a.py", "b.py")]
@@ -434,6 +440,7 @@ def test_a_role_is_listed_under_its_task(lab):
     expect(lab.button("Rename")).to_be_disabled()
 
 
+@pytest.mark.slow
 def test_a_failure_far_down_a_reopened_notebook_has_its_button(lab, path):
     error = {
         "output_type": "error",
@@ -449,6 +456,7 @@ def test_a_failure_far_down_a_reopened_notebook_has_its_button(lab, path):
     assert "import math" in lab.sources()[120]
 
 
+@pytest.mark.slow
 def test_notebook_7(shared, model):
     write_notebook(shared.server.root / "seven.ipynb", [PRICES, TYPO])
     lab = Lab(shared.browser, shared.server, "notebooks/seven.ipynb")

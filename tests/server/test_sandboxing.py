@@ -3,6 +3,7 @@
 import json
 
 import psutil
+import pytest
 
 from jupyter import Server, eventually
 
@@ -29,6 +30,7 @@ def counts(server):
     return status["running"], status["waiting"]
 
 
+@pytest.mark.slow
 def test_kernels_and_workers_share_the_rules_and_the_queue(tmp_path):
     with ruled(tmp_path, max_runs=1, network=False) as server, server.notebook("a.ipynb") as notebook:
         assert server.get("sandbox")["rules"]["network"] is False
@@ -60,6 +62,7 @@ def test_kernels_and_workers_share_the_rules_and_the_queue(tmp_path):
         eventually(lambda: not scratch.exists() and not trial.is_running() and counts(server) == (0, 0))
 
 
+@pytest.mark.slow
 def test_a_new_server_clears_up_after_a_killed_one_and_a_wrong_rule_stops_every_task(tmp_path):
     with ruled(tmp_path) as server:
         server.post("tasks", command="solve", line="--check 'sleep 500'")

@@ -126,6 +126,7 @@ def killed_at_rename(action, number):
     assert forked(lambda: sys.addaudithook(hook) or action()) == -9
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_all_of_its_events_and_no_new_budget(root, server, solve, home):
     solve()  # the first also fills the caches
     lines = traced(solve)
@@ -151,6 +152,7 @@ def test_a_killed_run_resumes_with_all_of_its_events_and_no_new_budget(root, ser
         assert result.state.seconds >= spent.seconds, point
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_around_a_role_gets_no_new_budget(root, home):
     def delegating(request):
         may_delegate = any(tool["function"]["name"] == "delegate" for tool in request["tools"])
@@ -179,6 +181,7 @@ def test_a_run_that_is_killed_around_a_role_gets_no_new_budget(root, home):
             assert 2 <= child.calls < len(server.requests) <= parent.calls <= 5, point
 
 
+@pytest.mark.slow
 def test_a_killed_apply_or_undo_is_finished_or_taken_back(root, solve, home):
     name, generator, outcomes = solve().session, random.Random(2), set()
 

@@ -122,7 +122,7 @@ def outputs(
         variables = trials.variables.export()
     order: Json = {
         "file": path,
-        "sources": sources,
+        "sources": list(sources),
         "entry": vars(entry),
         "inputs": inputs,
         "variables": variables,

@@ -113,6 +113,7 @@ def resume(fault, settings=""):
     return f'framework:resume script="train.py --fault={fault}" resume="--resume {{checkpoint}}" {settings}'.strip()
 
 
+@pytest.mark.slow
 def test_resume_names_the_state_that_differs_and_leaves_the_users_files_alone(project):
     root = project({"train.py": TRAIN, ".gitignore": "out/", "out/last.pt": b"an earlier run's"})
     sound = [

@@ -149,6 +149,7 @@ def test_checks_that_are_no_pytest_are_a_stage_each(project):
     assert (result.status, sorted(done(result))) == ("verified", sorted(checks))
 
 
+@pytest.mark.slow
 def test_tests_that_all_run_the_same_faults_are_tried_alone(project):
     code = """\
         class Till:

@@ -41,6 +41,7 @@ def get_init_inputs():
 """
 
 
+@pytest.mark.slow
 def test_a_huge_problem_is_verified_in_the_interpreter_and_never_timed(project):
     root = project({"problem.py": PROBLEM})
     code = (
