@@ -3,7 +3,10 @@
 import ast
 import re
 import tokenize
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
+from operator import eq
 
 MAGIC = "__magic__"  # the function that stands in for a line of IPython syntax
 
@@ -25,6 +28,11 @@ def declared_encoding(name: str, content: bytes) -> str:
         if "#".encode(encoding, "replace") == b"#":
             return encoding
     return "utf-8"
+
+
+def shared_start(one: Iterable[object], other: Iterable[object]) -> int:
+    """How many lines or tokens they start with alike."""
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def is_python(source: str) -> bool:

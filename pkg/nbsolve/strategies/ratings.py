@@ -11,7 +11,7 @@ from nbsolve.strategies.drafts.prompts import reply_begun
 from nbsolve.strategies.grafts import functions_of
 from nbsolve.strategies.mutations.site import Site
 from nbsolve.strategies.samples import Sampler
-from nbsolve.syntax import lines_of, parse
+from nbsolve.syntax import lines_of, parse, shared_start
 
 _MAX_RATED, _MAX_CHARACTERS = 10, 12_000
 
@@ -51,7 +51,8 @@ def _change(source: str, version: str) -> _Change | None:
     except SyntaxError:  # that was the fault, or it is not Python
         return None
     old, new = lines_of(source), lines_of(version)
-    first, last, growth = _alike(old, new) + 1, len(old) - _alike(old[::-1], new[::-1]), len(new) - len(old)
+    first, last = shared_start(old, new) + 1, len(old) - shared_start(old[::-1], new[::-1])
+    growth = len(new) - len(old)
     for name, node in functions.items():
         end = node.end_lineno or node.lineno
         if node.lineno <= first <= end + 1 and last <= end:
@@ -61,15 +62,12 @@ def _change(source: str, version: str) -> _Change | None:
     return None
 
 
-def _alike(one: Sequence[str], other: Sequence[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
-
-
 def _request(changes: Sequence[_Change]) -> Request:
     texts = sorted({text for change in changes for text in (change.before, change.after)})
     first, last = lines_of(texts[0]), lines_of(texts[-1])
-    start = "".join(first[: _alike(first, last)])  # whole lines, so that no secret is cut and goes unhidden
+    start = "".join(
+        first[: shared_start(first, last)]
+    )  # whole lines, so that no secret is cut and goes unhidden
     asked = Message("user", f"Write the Python function `{changes[0].function}`.")
     return Request((asked,), max_tokens=0, start=start, rated=tuple(text[len(start) :] for text in texts))
 

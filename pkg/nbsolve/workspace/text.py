@@ -7,12 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import takewhile
-from operator import eq
 
 from nbsolve.decoding import decoded, plain
 from nbsolve.errors import ToolError
-from nbsolve.syntax import declared_encoding, lines_of
+from nbsolve.syntax import declared_encoding, lines_of, shared_start
 
 _MARK, _UNKNOWN = "\ufeff", "\ufffd"
 _STRAY = re.compile("[\udc80-\udcff\ufffd]")  # a byte that the encoding lacks, as in a Latin-1 comment
@@ -90,8 +88,8 @@ class TextFile:
             return text.replace("\n", self._newline)
         old, shown, lines = lines_of(self.exact), lines_of(self.text), lines_of(text)
         # Matching is slow on lines that repeat, so it sees only what lies between the first change and the last.
-        head = _shared(shown, lines)
-        tail = _shared(shown[head:][::-1], lines[head:][::-1])
+        head = shared_start(shown, lines)
+        tail = shared_start(shown[head:][::-1], lines[head:][::-1])
         was, now = old[head : len(old) - tail], lines[head : len(lines) - tail]
         new, matcher = old[:head], SequenceMatcher(None, shown[head : len(shown) - tail], now)
         for kind, start, end, first, last in matcher.get_opcodes():
@@ -109,11 +107,6 @@ class TextFile:
             new = [re.sub(_UNKNOWN, lambda _: strays.pop(), line) for line in new]
         ends = (line[len(line.rstrip("\r\n")) :] for line in old)
         return [line.replace("\n", next(ends, "") or self._newline) for line in new]
-
-
-def _shared(ours: list[str], theirs: list[str]) -> int:
-    """How many lines they start with alike."""
-    return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
 def _legible(text: str) -> str:
