@@ -76,6 +76,11 @@ def shop(project):
             "web/draw.js",
             "frame",
         ),
+        (
+            "shop/cart.py, line 10, in total: x\nshop/money.py, line 2, in rounded: y",
+            "shop/money.py",
+            "frame",
+        ),
         ("FAILED tests/test_sums.py::test_half_up - assert 1.0 == 2", "shop/money.py", "tested"),
         ("tests/test_sums.py:5: AssertionError", "shop/money.py", "tested"),
     ],

@@ -55,7 +55,7 @@ def failed(
         external=bool(failures[0].get("external")) and not fixes,
         asserted=causes.startswith("AssertionError"),
         fixes=tuple(fixes),
-        suspects=_suspects(report["ran"], set(failing)),
+        suspects=_suspects(report, set(failing)),
         calls=_calls(report),
     )
 
@@ -136,8 +136,14 @@ def _calls(report: Json) -> tuple[Call, ...]:
     return tuple(dict.fromkeys(Call(**call) for call in report["calls"]))
 
 
-def _suspects(ran: Json, failing: set[str]) -> tuple[tuple[str, int], ...]:
-    """Ochiai's ranking: a function is suspect as far as only failing tests run it."""
+def _suspects(report: Json, failing: set[str]) -> tuple[tuple[str, int], ...]:
+    """Ochiai's ranking: a function is suspect as far as only failing tests run it.
+
+    That leaves many equal, and all of them if there is one test. A traceback's go first then, from its innermost.
+    """
+    ran = report["ran"]
     everywhere = Counter((path, line) for functions in ran.values() for path, line in functions)
     in_failures = Counter((path, line) for test in failing for path, line in ran.get(test, ()))
-    return tuple(sorted(in_failures, key=lambda place: -(in_failures[place] ** 2) / everywhere[place]))
+    frames = [(path, line) for failure in report["failures"] for path, line in failure.get("frames", ())]
+    places = dict.fromkeys([*filter(in_failures.get, frames), *in_failures])
+    return tuple(sorted(places, key=lambda place: -(in_failures[place] ** 2) / everywhere[place]))

@@ -14,7 +14,7 @@ _MAX_NAMES, _MAX_HOMES, _MAX_TESTS, _MAX_STEPS = 30, 12, 3, 20
 _PLACE = re.compile(
     r"""File\ "(?P<quoted>[^"\n]+)",\ line\ (?P<quoted_line>\d{1,9})
       | (?<![\w./~@+-]) (?P<path>[\w~@+-]*[./][\w./~@+-]*)
-        (?: [:(](?P<line>\d{1,9}) | (?P<unnumbered>::|\ in\ [\w<>]+\() )?""",
+        (?: (?:[:(]|,\ line\ )(?P<line>\d{1,9}) | (?P<unnumbered>::|\ in\ [\w<>]+\() )?""",
     re.VERBOSE,
 )
 _INNERMOST_FIRST = re.compile(r"(?m)^[ \t]*(?:at |#\d+ ).*:\d")  # as in JavaScript, gdb and the sanitizers

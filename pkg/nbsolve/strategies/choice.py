@@ -29,7 +29,7 @@ class Chooser:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._inputs: dict[Call, list[str]] = {}
-        self._outputs: dict[tuple[Call, str], tuple[str, ...]] = {}
+        self._outputs: dict[str, tuple[str, ...]] = {}
         self._reliefs: dict[str, float] | None = None  # until the model has been asked
 
     def choose(self, more: bool) -> Choice | None:
@@ -93,24 +93,12 @@ class Chooser:
         attempts = [a for a in attempts if a.passed or a.candidate.origin == "model"]
         entry = self._entry(entry, attempts)
         inputs = self._inputs[entry] if entry else []
-        for path in paths if entry and inputs else ():
-            assert entry
-            texts = [
-                run.workspace.read(path, {}),
-                *(a.candidate.edits[path] for a in attempts if path in a.candidate.edits),
-            ]
-            if fresh := [text for text in dict.fromkeys(texts) if (entry, text) not in self._outputs]:
-                run.activity("Comparing the fixes on further inputs")
-                rows = evidence.outputs(run.trials, {}, path, fresh, entry, inputs)
-                self._outputs |= {(entry, text): tuple(row) for text, row in zip(fresh, rows, strict=True)}
-        outputs = {text: row for (call, text), row in self._outputs.items() if call == entry}
+        outputs = self._outputs_of(attempts, paths, entry) if entry and inputs else {}
         readings = [_reading(attempt, outputs) for attempt in attempts]
         source = run.workspace.read(paths[0], {})
         original = Reading(source, "quickfix", 0, False, outputs.get(source, ()))
         decision = decide(self._rated(readings), original, more)
-        if more and not decision.settled and self._may_rate and len(rivals := rival_mutants(readings)) > 1:
-            files = {text: path for attempt in attempts for path, text in attempt.candidate.edits.items()}
-            self._reliefs = reliefs(run, {r.source: run.workspace.read(files[r.source], {}) for r in rivals})
+        if more and not decision.settled and self._rate(attempts, rival_mutants(readings)):
             decision = decide(self._rated(readings), original, more)
         if decision.best is None or (more and not decision.settled):
             return None
@@ -136,10 +124,29 @@ class Chooser:
             [best, attempts[decision.rival]], f"Two fixes pass the checks. {difference} Which is right?"
         )
 
-    @property
-    def _may_rate(self) -> bool:
-        model = self._run.model
-        return bool(self._reliefs is None and model and model.record.rates and self._run.is_selected("model"))
+    def _outputs_of(
+        self, attempts: Sequence[Attempt], paths: Sequence[str], entry: Call
+    ) -> dict[str, tuple[str, ...]]:
+        """For the further inputs, by the text of each version of these files, the original too."""
+        run = self._run
+        for path in paths:
+            versions = (a.candidate.edits[path] for a in attempts if path in a.candidate.edits)
+            texts = dict.fromkeys([run.workspace.read(path, {}), *versions])
+            if fresh := [text for text in texts if text not in self._outputs]:
+                run.activity("Comparing the fixes on further inputs")
+                rows = evidence.outputs(run.trials, {}, path, fresh, entry, self._inputs[entry])
+                self._outputs |= zip(fresh, map(tuple, rows), strict=True)
+        return self._outputs
+
+    def _rate(self, attempts: Sequence[Attempt], rivals: Sequence[Reading]) -> bool:
+        """Ask the model about the rivals, once. False if it was not asked."""
+        run = self._run
+        can_rate = run.model and run.model.record.rates and run.is_selected("model")
+        if not can_rate or self._reliefs is not None or len(rivals) < 2:
+            return False
+        files = {text: path for attempt in attempts for path, text in attempt.candidate.edits.items()}
+        self._reliefs = reliefs(run, {r.source: run.workspace.read(files[r.source], {}) for r in rivals})
+        return True
 
     def _rated(self, readings: Sequence[Reading]) -> list[Reading]:
         return [replace(reading, relief=(self._reliefs or {}).get(reading.source)) for reading in readings]

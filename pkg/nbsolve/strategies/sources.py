@@ -1,7 +1,5 @@
 """Where candidates come from. Each source yields batches, and can see how its earlier ones fared."""
 
-import ast
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,20 +17,20 @@ from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ModelError, ToolError
 from nbsolve.strategies.choice import readings_of
 from nbsolve.strategies.drafts import draft_request, with_function
-from nbsolve.strategies.grafts import functions_of, readings
+from nbsolve.strategies.grafts import readings
 from nbsolve.strategies.mutations import Sources, mutants
 from nbsolve.strategies.recall import recalled, remember
 from nbsolve.strategies.revision import earlier_fix
 from nbsolve.strategies.samples import Sampler
 from nbsolve.strategies.stuck import Rut
-from nbsolve.syntax import first_line, parse
+from nbsolve.strategies.suspects import suspects
 from nbsolve.task import Candidate, Edits
 from nbsolve.workspace import is_notebook
 from nbsolve.workspace.habits import ended_like
 
 Batches = Iterator[Iterable[Candidate]]
 
-_MAX_SUSPECTS, _MAX_DRAFTED, _MAX_SURVIVORS = 4, 3, 40
+_MAX_DRAFTED, _MAX_SURVIVORS = 3, 40
 _MAX_ECHO = 1500  # characters of the diff that a reply was taken to mean
 _MAX_NOTE = 300
 _SIFT_SECONDS = 10  # for each function, and again for the whole checks of its survivors
@@ -47,7 +45,7 @@ def mutations(run: Run) -> Batches:
         return
     check, _ = run.baseline.verdicts[-1]
     survivors: list[Candidate] = []
-    for path, function in _suspects(run)[:_MAX_SUSPECTS]:
+    for path, function in suspects(run):
         run.activity(f"Trying small changes to {function}")
         found = mutants(run.workspace.read(path, {}), function)
         sources = Sources(found)
@@ -71,11 +69,11 @@ def model(run: Run) -> Batches:
     if not is_small(run.model):
         conversation = Conversation(run, meter, first, run.tools, edits)
         yield from conversed(run, conversation, read, count(), Rut(run).advice)
-    elif suspects := [] if edits else _suspects(run)[:_MAX_DRAFTED]:
+    elif drafted := [] if edits else suspects(run)[:_MAX_DRAFTED]:
         sampler = Sampler(run, meter)
         for turn in count():
-            drawn = turn // len(suspects) * run.model.record.batch
-            yield _drafted(run, sampler, *suspects[turn % len(suspects)], drawn)
+            drawn = turn // len(drafted) * run.model.record.batch
+            yield _drafted(run, sampler, *drafted[turn % len(drafted)], drawn)
     elif single_target(run.workspace, run.model):
         yield from resampled(run, meter, first, partial(read, edits))
     else:
@@ -155,24 +153,6 @@ def _drafted(run: Run, sampler: Sampler, path: str, function: str, drawn: int) -
                 if edits := run.workspace.edited({}, path, ended_like(source, merged)):
                     batch.append(Candidate(edits, "model"))
     return batch
-
-
-def _suspects(run: Run) -> list[tuple[str, str]]:
-    """The files and names of the functions that a failing check ran, those that the goal names first."""
-    check, verdict = run.baseline.verdicts[-1]
-    places: Sequence[tuple[str, int | None]] = verdict.suspects
-    if verdict.timed_out and (target := single_target(run.workspace, run.model)):
-        places = [(target, None)]  # a check that never ends cannot say what it ran
-    found = []
-    for path, line in places if check.behavioural else ():
-        with suppress(SyntaxError, ToolError):
-            for name, node in functions_of(parse(run.workspace.read(path, {}))).items():
-                tests = name.startswith(("test", "check")) and ast.Assert in map(type, node.body)
-                ran = line is None or first_line(node) <= line <= (node.end_lineno or line)
-                if ran and not tests:
-                    found.append((path, name))
-    named = set(re.findall(r"\w+", run.task.goal))
-    return sorted(dict.fromkeys(found), key=lambda suspect: suspect[1].rpartition(".")[2] not in named)
 
 
 def failure_text(attempt: Attempt) -> str:

@@ -76,6 +76,8 @@ def report(
         filenames = [error.filename or ""]
     text = describe(error, {filename: sources[filename] for filename in filenames})
     found: dict[str, Any] = {"text": text, "causes": _causes(error), "fixes": []}
+    codes = (frame.f_code for frame in reversed(frames) if not frame.f_code.co_name.startswith("<"))
+    found["frames"] = list(dict.fromkeys((sources[code.co_filename], code.co_firstlineno) for code in codes))
     if sys.version_info < (3, 11):
         return found
 
