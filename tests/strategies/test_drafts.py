@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from nbsolve.strategies.agreement import Reading
-from nbsolve.strategies.drafts import draft_request, with_function
+from nbsolve.strategies.drafts import draft_request, drafted_code, with_function
 
 FILE = '''\
 """Shapes."""
@@ -143,6 +143,25 @@ def test_a_method_with_no_docstring_is_always_shown_with_the_goal(drawn):
     assert "self.items = []" in request.start
     code = request.start.removeprefix("```python\n") + "\n        return len(self.items)\n"
     assert with_function(FILE, "Box.count", code) == FILE.replace(" + 1", "")
+
+
+@pytest.mark.parametrize("more", ["```\nDone.", "\n    def other(self):", "    @property", "\n\nclass Bag:"])
+def test_a_reply_ends_with_its_function(more):
+    request = draft_request("fix it", FILE, "Box.count", FAILURE, 0, [])
+    written = f"\n        def size(): return len(self.items)\n        return size()\n{more}"
+    end = min(written.index(stop) + len(stop) for stop in request.stop if stop in written)
+    merged = with_function(FILE, "Box.count", drafted_code(request, request.start + written[:end]))
+    assert merged == FILE.replace("return len(self.items) + 1", "\n".join(written.split("\n")[1:3]).strip())
+
+
+def test_code_in_a_string_does_not_end_the_reply():
+    request = draft_request("", 'def template():\n    return """\ndef f(): pass"""\n', "template", "", 0, [])
+    assert "\ndef " not in request.stop and "\nclass " in request.stop
+
+
+def test_only_the_imported_names_that_the_function_uses_are_shown():
+    source = "from .tools import (\n    rake,\n    spade as dig,\n)\n\ndef plant():\n    dig()\n"
+    assert "from .tools import spade as dig\n" in draft_request("", source, "plant", "", 0, []).start
 
 
 def test_an_import_inside_the_function_stays_if_the_draft_needs_it():

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import count
 from textwrap import shorten
 
-from nbsolve.agent.actions import blocks_of
 from nbsolve.agent.context import first_request
 from nbsolve.agent.loop import Conversation
 from nbsolve.agent.meter import Meter
@@ -16,7 +15,7 @@ from nbsolve.agent.prompts import Opening, is_small, language_of, single_target
 from nbsolve.agent.run import Attempt, Run
 from nbsolve.errors import ModelError, ToolError
 from nbsolve.strategies.choice import readings_of
-from nbsolve.strategies.drafts import draft_request, with_function
+from nbsolve.strategies.drafts import draft_request, drafted_code, with_function
 from nbsolve.strategies.grafts import readings
 from nbsolve.strategies.mutations import Sources, mutants
 from nbsolve.strategies.recall import recalled, remember
@@ -147,11 +146,10 @@ def _drafted(run: Run, sampler: Sampler, path: str, function: str, drawn: int) -
     request = draft_request(run.task.goal, source, function, failure_text(run.baseline), drawn, known)
     batch = []
     for reply in sampler.draw(request, {"code": request.start}):
-        for code in blocks_of(reply)[:1]:
-            with suppress(ToolError):
-                merged = with_function(source, function, code) or source
-                if edits := run.workspace.edited({}, path, ended_like(source, merged)):
-                    batch.append(Candidate(edits, "model"))
+        with suppress(ToolError):
+            merged = with_function(source, function, drafted_code(request, reply)) or source
+            if edits := run.workspace.edited({}, path, ended_like(source, merged)):
+                batch.append(Candidate(edits, "model"))
     return batch
 
 

@@ -14,7 +14,7 @@ from nbsolve.strategies.mutations.site import Function, Site, definitions
 from nbsolve.syntax import first_line, lines_of
 
 BATCH = 4
-_FENCE = "```"
+_FENCE, _OPENING = "```", "```python\n"
 _FILE_HEADER = re.compile(r"#!|coding[:=]|copyright|licen[cs]e", re.IGNORECASE)
 # Characters of one helper, of all of them, and of the check's output.
 _HELPER, _CONTEXT, _FAILURE = 800, 2400, 600
@@ -54,13 +54,26 @@ def draft_request(
         samples=BATCH,
         temperature=0.8,
         start=reply_begun(site, begun).rstrip(),
-        stop=(_FENCE,),
+        stop=(_FENCE, *_after_the_function(site, code)),
     )
+
+
+def drafted_code(request: Request, reply: str) -> str:
+    """What a reply to `draft_request` holds, without its fence and without the words that ended it."""
+    ending = max(filter(reply.endswith, request.stop), key=len, default="")
+    return reply.removeprefix(_OPENING).removesuffix(ending)
 
 
 def reply_begun(site: Site, lines: str) -> str:
     """A reply as far as these first lines of the function, after what it needs from its file."""
-    return f"{_FENCE}python\n{_context(site)}{dedent(_enclosure(site) + lines)}".replace(site.newline, "\n")
+    return f"{_OPENING}{_context(site)}{dedent(_enclosure(site) + lines)}".replace(site.newline, "\n")
+
+
+def _after_the_function(site: Site, code: str) -> list[str]:
+    """How the next definition would begin. Left to go on, a small model invents the rest of the module."""
+    indents = (site.indent(scope).removeprefix(site.indent(site.path[0])) for scope in site.path)
+    stops = (f"\n{indent}{word}" for indent in indents for word in ("def ", "async def ", "class ", "@"))
+    return [stop for stop in stops if stop not in code]  # a string of its own may hold code
 
 
 def _trusted(site: Site, readings: Sequence[Reading]) -> str:
@@ -93,12 +106,20 @@ def _context(site: Site) -> str:
     text = ""
     for statement in site.module.body:
         if isinstance(statement, ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign | Function):
-            code = site.text(statement) if bound_by(statement) & used else ""
+            code = _as_far_as_used(site, statement, used) if bound_by(statement) & used else ""
             if len(code) > _HELPER:
                 code = _outline(statement)
             if code and len(text + code) <= _CONTEXT:
                 text += code + "\n\n\n"
     return text
+
+
+def _as_far_as_used(site: Site, statement: ast.stmt, used: set[str]) -> str:
+    """A small model finds a use for every name that it sees imported."""
+    if not isinstance(statement, ast.ImportFrom):
+        return site.text(statement)
+    names = [alias for alias in statement.names if (alias.asname or alias.name) in used]
+    return ast.unparse(ast.ImportFrom(statement.module, names, statement.level))
 
 
 def _outline(statement: ast.stmt) -> str:
