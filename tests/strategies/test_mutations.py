@@ -31,6 +31,7 @@ def costs(source, name="f"):
         ("return divmod(n, xs)", "return divmod(xs, n)"),
         ("return min(x for x in xs)", "return max(x for x in xs)"),
         ("return xs.lstrip()", "return xs.rstrip()"),
+        ("if xs.isdigit:\n    return 1", "if xs.isdigit():\n    return 1"),
         ("return sum(xs)", "return sum(xs[:n])"),
         ("return sorted(xs)", "return sorted(xs, reverse=True)"),
         ("return sorted(xs, key=len)", "return sorted(xs)"),

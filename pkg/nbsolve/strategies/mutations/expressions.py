@@ -217,6 +217,8 @@ def _missing(site: Site, node: ast.expr) -> Iterator[tuple[str, float]]:
     parent = site.parents[node]
     if not _is_value(site, node):
         return
+    if isinstance(node, ast.Attribute):  # a method that is named, and never called
+        yield f"{site.text(node)}()", LIKELY
     if getattr(parent, "test", None) is node or isinstance(parent, ast.BoolOp) or _is_truth(node):
         yield f"not {operand(site, node, 5)}", LIKELY
         yield from _guards(site, node)
