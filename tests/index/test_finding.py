@@ -213,3 +213,12 @@ def test_a_matching_test_speaks_for_what_it_imports(project):
         "refund", project({"a.py": "x = refund", "b.py": "x = refund", "tests/test_it.py": test})
     )
     assert (drawn.files[0], drawn.reasons["b.py"]) == ("b.py", ["text", "neighbour"])
+
+
+def test_a_hidden_file_has_no_say_in_the_order(project):
+    fruit = {f"{word}.py": f"def pick():\n    return '{word}s'\n" for word in ("a_apple", "b_mango")}
+    orders = []
+    for word in ("apple", "mango"):
+        root = project({**fruit, "held.py": f"{word} = 1\n"})
+        orders.append([(each.path, each.score) for each in search("apple or mango", root, hide=["held.py"])])
+    assert orders[0] == orders[1]

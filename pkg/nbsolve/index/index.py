@@ -71,6 +71,7 @@ class Index:
         self._passed_over: dict[str, str] = {}
         self._stored, lengths = self._query(lambda store: (store.revision(), store.lengths()), update=True)
         shown = {path: lengths[path] for path in filter(self._shows, lengths)} if self._hidden else lengths
+        self._unshown = lengths.keys() - shown.keys() if self._hidden else set()
         self.lengths = shown | {path: _edited(path, text).length for path, text in self.edits.items()}
 
     def __eq__(self, other: object) -> bool:
@@ -186,7 +187,7 @@ class Index:
         """For each term that is in any file: in how many, as `source`, `other`, `names` or `path`."""
         edited = {term for path, text in self.edits.items() for term in _edited(path, text).terms.split()}
         unsaved = {term: {"source": 1} for term in terms if term in edited}
-        return unsaved | self._query(lambda store: store.frequencies(terms))
+        return unsaved | self._query(lambda store: store.frequencies(terms, self._unshown))
 
     def scores(self, terms: Collection[str]) -> dict[str, float]:
         """A quick score for each saved file that has any of the terms."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
@@ -34,7 +35,8 @@ CREATE TABLE meta AS SELECT hex(randomblob(8)) AS revision;
 COMMIT;
 """
 _UNREADABLE = b"unreadable"  # the key of a file that cannot be opened
-_COLUMNS = "rowid, path, names, source, other"
+_WORDS = ("path", "names", "source", "other")
+_COLUMNS = ", ".join(("rowid", *_WORDS))
 _BATCH_BYTES = 200_000
 _COMMIT_SECONDS = 2  # a build that is killed goes on from its last commit
 
@@ -121,10 +123,16 @@ class Store:
             FROM words JOIN files ON id = words.rowid WHERE words MATCH ?"""
         return dict(self._db.execute(query, (" OR ".join(f'"{term}"' for term in terms) or '""',)))
 
-    def frequencies(self, terms: Iterable[str]) -> dict[str, dict[str, int]]:
-        """For each term that is in any file: in how many, by column."""
+    def frequencies(self, terms: Iterable[str], hidden: Iterable[str]) -> dict[str, dict[str, int]]:
+        """For each term that is in any file but the `hidden`: in how many, by column."""
         query = "SELECT col, doc FROM vocabulary WHERE term = ?"
-        return {term: counts for term in terms if (counts := dict(self._db.execute(query, (term,))))}
+        found = {term: Counter(dict(self._db.execute(query, (term,)))) for term in terms}
+        for path in hidden:
+            for (key,) in self._db.execute("SELECT key FROM files WHERE path = ?", (path,)).fetchall():
+                for column, words in zip(_WORDS, self._columns(path, key)[1:], strict=True):
+                    for term in found.keys() & words.split():
+                        found[term] -= Counter([column])
+        return {term: dict(counts) for term, counts in found.items() if counts}
 
     def _column(self, column: str, path: str) -> str | None:
         query = f"SELECT {column} FROM files JOIN contents USING (key) WHERE path = ?"
