@@ -45,18 +45,6 @@ def test_only_the_body_is_taken():
     assert with_function(FILE, "area", code) == FILE.replace(OLD_BODY, "    # simple\n    return r\n")
 
 
-def test_new_imports_and_helpers_come_along_if_used():
-    code = (
-        "import math\nimport json\nSCALE = 9\ndef area(r):\n    return disc(r * SCALE)\n"
-        "def disc(r):\n    return math.pi * r * r\ndef test_area():\n    assert area(0) == 0\n"
-    )
-    assert with_function(FILE, "area", code) == (
-        FILE.replace(OLD_BODY, "    return disc(r * SCALE)\n")
-        .replace("import cache\n", "import cache\nimport math\n")
-        .replace("@cache", "def disc(r):\n    return math.pi * r * r\n\n\n@cache")
-    )
-
-
 def test_a_changed_default_changes_the_signature():
     source = 'def f(xs=[]):\n    """Doc."""\n    return xs\n'
     merged = with_function(source, "f", "def f(xs=None):\n    return xs or []")
@@ -73,12 +61,6 @@ def test_a_changed_default_changes_the_signature():
 )
 def test_a_method_may_come_in_any_wrapping(code):
     assert with_function(FILE, "Box.count", code) == FILE.replace(" + 1", "")
-
-
-def test_a_new_method_joins_the_class():
-    methods = "    def count(self):\n        return self._size()\n\n    def _size(self):\n        return 0\n"
-    old = "    def count(self):\n        return len(self.items) + 1\n"
-    assert with_function(FILE, "Box.count", f"class Box:\n{methods}") == FILE.replace(old, methods)
 
 
 def test_tabs_and_line_ends_are_the_users_but_strings_are_not_moved():

@@ -55,7 +55,7 @@ def failed(
         external=bool(failures[0].get("external")) and not fixes,
         asserted=causes.startswith("AssertionError"),
         fixes=tuple(fixes),
-        suspects=_suspects(report, set(failing)),
+        suspects=_suspects(report, failing),
         calls=_calls(report),
     )
 
@@ -136,14 +136,17 @@ def _calls(report: Json) -> tuple[Call, ...]:
     return tuple(dict.fromkeys(Call(**call) for call in report["calls"]))
 
 
-def _suspects(report: Json, failing: set[str]) -> tuple[tuple[str, int], ...]:
-    """Ochiai's ranking: a function is suspect as far as only failing tests run it.
-
-    That leaves many equal, and all of them if there is one test. A traceback's go first then, from its innermost.
-    """
-    ran = report["ran"]
+def suspicion(ran: Json, failing: Iterable[str]) -> dict[tuple[str, int], float]:
+    """Ochiai's measure, squared: a function is suspect as far as only failing tests run it. The most is 1."""
     everywhere = Counter((path, line) for functions in ran.values() for path, line in functions)
     in_failures = Counter((path, line) for test in failing for path, line in ran.get(test, ()))
+    scores = {place: count**2 / everywhere[place] for place, count in in_failures.items()}
+    most = max(scores.values(), default=1)
+    return {place: score / most for place, score in scores.items()}
+
+
+def _suspects(report: Json, failing: Iterable[str]) -> tuple[tuple[str, int], ...]:
+    """Many are equally suspect, and all if there is one test. A traceback's go first then, from its innermost."""
+    scores = suspicion(report["ran"], failing)
     frames = [(path, line) for failure in report["failures"] for path, line in failure.get("frames", ())]
-    places = dict.fromkeys([*filter(in_failures.get, frames), *in_failures])
-    return tuple(sorted(places, key=lambda place: -(in_failures[place] ** 2) / everywhere[place]))
+    return tuple(sorted(dict.fromkeys([*filter(scores.get, frames), *scores]), key=lambda at: -scores[at]))

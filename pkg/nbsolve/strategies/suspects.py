@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nbsolve.agent.prompts import single_target
 from nbsolve.agent.run import Run
+from nbsolve.checks.evidence import suspicion
 from nbsolve.errors import ToolError
 from nbsolve.strategies.grafts import functions_of
 from nbsolve.strategies.mutations.site import Function
@@ -27,17 +28,19 @@ class Suspect(NamedTuple):
 def suspects(run: Run) -> list[Suspect]:
     """The likeliest few. The check ranks them, and so do searches for the goal and for the failure.
 
-    Each ranking gives a function one over its place, and a goal that names it gives it one more.
+    Each ranking gives a function one over its place, and less as far as passing tests run it too. A goal that names
+    it gives it one more.
     """
-    ran = dict(_ran(run))
+    ran, verdict = dict(_ran(run)), run.baseline.last
     rankings = [list(ran)]
     if len(ran) > _MOST and not run.task.cell:  # a notebook's folder need not be a project
         rankings += _searches(run, ran)
     named = set(re.findall(r"\w+", run.task.goal))
+    weights = suspicion(verdict.ran, [test for test, outcome in verdict.tests.items() if outcome == "failed"])
     scores = {suspect: float(node.name in named) for suspect, node in ran.items()}
     for ranking in rankings:
         for place, suspect in enumerate(ranking, 1):
-            scores[suspect] += 1 / place
+            scores[suspect] += weights.get((suspect.path, first_line(ran[suspect])), 1) / place
     return sorted(scores, key=lambda suspect: -scores[suspect])[:_MOST]
 
 
