@@ -36,3 +36,39 @@ def test_what_only_the_failing_test_ran_outweighs_the_words(project):
     root = project({"shop.py": code, "test_shop.py": tests})
     result = nbsolve.solve("wrong price", workspace=root, edit="shop.py", check="pytest", model="none")
     assert "+    return x.upper()\n" in result.diff
+
+
+def mended(project, files, check, edit="."):
+    return nbsolve.solve(workspace=project(files), edit=edit, check=check, model="none")
+
+
+@pytest.mark.parametrize("helper", ["shop/testing/same.py", "shop/same.py"])
+def test_an_assertion_that_the_tests_share_is_not_weakened(project, helper):
+    files = {
+        "shop/names.py": "def name():\n    return 'Ada'\n",
+        helper: "def assert_same(a, b):\n    if a != b:\n        raise AssertionError\n",
+        "test_it.py": f"from {helper[:-3].replace('/', '.')} import *\nfrom shop.names import name\n"
+        "def test_it():\n    assert_same(name(), 'Grace')\n",
+    }
+    assert mended(project, files, "python -m pytest").status == "failed"
+
+
+@pytest.mark.parametrize("check", ["pytest test_it.py::test_new", "pytest -k test_new"])
+def test_a_small_change_must_spare_the_tests_beside_the_chosen_one(project, check):
+    tests = """
+        from calc import grow
+        def test_that_never_passed():
+            assert False
+        def test_old():
+            assert [grow(5, 0), grow(7, 0)] == [5, 7]
+        def test_new():
+            assert grow(2, 2) == 4
+    """
+    result = mended(project, {"calc.py": "def grow(a, b):\n    return a - b\n", "test_it.py": tests}, check)
+    assert result.status == "verified" and "+    return a + b\n" in result.diff
+
+
+def test_fixes_do_not_agree_by_a_function_that_none_affects(project):
+    code = "def tidy(text):\n    return text.strip()\n\nclass Calc:\n    def grow(self, a, b):\n        return a - b\n"
+    check = "from calc import *\ntidy(' a ')\nassert Calc().grow(2, 2) == 4\n"
+    assert mended(project, {"calc.py": code, "check.py": check}, "python check.py").status == "needs_input"

@@ -17,6 +17,7 @@ from nbsolve.events import Json
 from nbsolve.task import Edits
 
 _USAGE_ERROR = 4
+_EXTRA_TEST_SECONDS = 1
 
 
 class Pytest(Check):
@@ -85,12 +86,22 @@ class Pytest(Check):
         return Pytest(self.name, self._arguments, {**self._place, "aside": list(tests)})
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
+        """Among thousands, some pass a chosen test by luck. So they must also spare the rest of its file."""
+        alive = self._sifted(trials, self._arguments, trials.sieve_order(path, variants, seconds)) or []
+        whole = [word.partition("::")[0] for word in self._arguments]
+        whole += ["-k", ""] if any(word.startswith("-k") for word in whole) else []
+        if not alive or whole == self._arguments or not trials.is_confined:
+            return alive
+        order = trials.sieve_order(path, [variants[index] for index in alive], seconds)
+        spared = self._sifted(trials, whole, {**order, "is_extra": True, "each": _EXTRA_TEST_SECONDS})
+        return alive if spared is None else [alive[index] for index in spared]
+
+    def _sifted(self, trials: Trials, arguments: Sequence[str], sieve: Json) -> list[int] | None:
+        """None if no test was reached."""
         failing = [test for test, outcome in self.before["outcomes"].items() if outcome == "failed"]
-        order: Json = {"arguments": self._arguments, "canary": "", "failing": failing, **self._place}
-        trial = trials.job(
-            "tests", {}, 3 * seconds + 10, sieve=trials.sieve_order(path, variants, seconds), **order
-        )
-        return list((trial.report or {}).get("alive", ()))
+        order: Json = {"arguments": arguments, "canary": "", "failing": failing, **self._place}
+        trial = trials.job("tests", {}, 3 * sieve["seconds"] + 10, sieve=sieve, **order)
+        return (trial.report or {}).get("alive")
 
     def _problems(self, trials: Trials, report: Json) -> Iterator[str]:
         outcomes, before = report["outcomes"], self.before["outcomes"]

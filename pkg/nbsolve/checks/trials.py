@@ -56,9 +56,9 @@ class Trials:
         self.produced: dict[str, Mapping[str, bytes]] = {}  # files to add to a snapshot, by its digest
         self._server: Process | None = None
         self._identities: list[tuple[int, int]] = []  # of the files in its rules, when it started
+        self.is_confined = sandbox.name != "none" and not task.allow_network
         # A command that the server loses is run again, which is harmless only if it can reach nothing outside.
-        is_confined = sandbox.name != "none" and not task.allow_network
-        self._serves_commands = is_confined and (FORKS or sandbox.foreign)
+        self._serves_commands = self.is_confined and (FORKS or sandbox.foreign)
 
     @cached_property
     def _python(self) -> Python:

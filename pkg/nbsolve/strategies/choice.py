@@ -92,10 +92,11 @@ class Chooser:
         attempts = [a for a in attempts if not (a.doubts or a.is_refused)]
         attempts = [a for a in attempts if a.passed or a.candidate.origin == "model"]
         entry = self._entry(entry, attempts)
-        inputs = self._inputs[entry] if entry else []
+        inputs, source = self._inputs[entry] if entry else [], run.workspace.read(paths[0], {})
         outputs = self._outputs_of(attempts, paths, entry) if entry and inputs else {}
+        if not (self._changed_calls(attempts) or _shows_a_change(attempts, outputs, source)):
+            entry, inputs, outputs = None, [], {}  # all fixes would agree on a function that none affects
         readings = [_reading(attempt, outputs) for attempt in attempts]
-        source = run.workspace.read(paths[0], {})
         original = Reading(source, "quickfix", 0, False, outputs.get(source, ()))
         decision = decide(self._rated(readings), original, more)
         if more and not decision.settled and self._rate(attempts, rival_mutants(readings)):
@@ -155,19 +156,22 @@ class Chooser:
         """The call that stands for the function to compare by. Its inputs are made once."""
         if entry is None or self._inputs:
             return next(iter(self._inputs), None)
-        calls = [call for a in attempts if a.passed for _, verdict in a.verdicts for call in verdict.calls]
-        failed = self._run.baseline.last.calls
-        # Best is a function that a failing check called, and that a fix changes the result of.
-        changed = [
-            call for call in failed if call not in calls and any(c.function == call.function for c in calls)
-        ]
-        entry = (changed or [entry])[0]
+        entry = (self._changed_calls(attempts) or [entry])[0]
         seen = dict.fromkeys(
-            call.arguments for call in calls if (call.path, call.function) == (entry.path, entry.function)
+            call.arguments
+            for call in _passing_calls(attempts)
+            if (call.path, call.function) == (entry.path, entry.function)
         )
         further = further_inputs([ast.literal_eval(arguments) for arguments in seen], _FURTHER_INPUTS)
         self._inputs[entry] = [text for arguments in further if (text := literal(arguments))]
         return entry
+
+    def _changed_calls(self, attempts: Sequence[Attempt]) -> list[Call]:
+        """Those of the failing check that a fix gives another result."""
+        calls = set(_passing_calls(attempts))
+        made = {replace(call, result=None) for call in calls}
+        failed = self._run.baseline.last.calls
+        return [call for call in failed if call not in calls and replace(call, result=None) in made]
 
     def _size(self, attempt: Attempt) -> float:
         """How much a repair changes, or how long a new cell is."""
@@ -179,6 +183,19 @@ class Chooser:
 
 def readings_of(attempts: Sequence[Attempt], path: str) -> list[Reading]:
     return [_reading(attempt, {}) for attempt in attempts if list(attempt.candidate.edits) == [path]]
+
+
+def _passing_calls(attempts: Sequence[Attempt]) -> list[Call]:
+    return [
+        call for each in attempts if each.passed for _, verdict in each.verdicts for call in verdict.calls
+    ]
+
+
+def _shows_a_change(attempts: Sequence[Attempt], outputs: Mapping[str, tuple[str, ...]], source: str) -> bool:
+    """A fix's time-out does not count, since a busy machine causes them too."""
+    rows = (_reading(attempt, outputs).outputs for attempt in attempts if attempt.passed)
+    pairs = (pair for row in rows for pair in zip(outputs.get(source, ()), row, strict=False))
+    return any(old != new != "!Timeout" for old, new in pairs)
 
 
 def _reading(attempt: Attempt, outputs: Mapping[str, tuple[str, ...]]) -> Reading:

@@ -59,8 +59,7 @@ def _ran(run: Run) -> Iterator[tuple[Suspect, Function]]:
         places = [(target, None)]  # a check that never ends cannot say what it ran
     for path, line in places if check.behavioural else ():
         for name, node in functions_in(path).items():
-            tests = name.startswith(("test", "check")) and ast.Assert in map(type, node.body)
-            if not tests and (line is None or _overlaps(node, line, line)):
+            if not _is_a_judge(node) and (line is None or _overlaps(node, line, line)):
                 yield Suspect(path, name), node
 
 
@@ -79,6 +78,13 @@ def _searches(run: Run, ran: Mapping[Suspect, Function]) -> Iterator[list[Suspec
             if suspect.path == match.path and _overlaps(node, match.start, match.end)
         )
         yield list(dict.fromkeys(found))
+
+
+def _is_a_judge(function: Function) -> bool:
+    """A test, or an assertion that tests share: the easiest change to it makes them all pass."""
+    if function.name.startswith(("test", "check")):
+        return ast.Assert in map(type, function.body)
+    return function.name.lstrip("_").startswith("assert")
 
 
 def _overlaps(function: Function, first: int, last: int) -> bool:

@@ -13,7 +13,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from statistics import median
 from types import FunctionType
 from typing import Any
@@ -43,11 +43,17 @@ class Sieve:
         start, end, text = self._order["splices"][index]
         return str(self._order["source"][:start] + text + self._order["source"][end:])
 
+    @property
+    def is_done(self) -> bool:
+        is_late = self._order.get("is_extra") and time.monotonic() > self._deadline
+        return bool(is_late) or not self.alive
+
     def keep(self, test: Callable[[str], object], given: object = None) -> None:
         """Keep the variants for whose source `test` returns. `given` is the test's data that no module holds."""
-        if not self.alive:
+        is_extra = self._order.get("is_extra")  # nobody asked for this test, and it may never have passed
+        if not self.alive or (is_extra and not self._passes_as_it_is(test)):
             return
-        is_first = len(self.alive) == len(self._order["splices"])
+        is_first = len(self.alive) == len(self._order["splices"]) and not is_extra
         # A later test is run on the few that are left, even when the first used all of the time.
         deadline = self._deadline if is_first else math.inf
         traces = Traces(self._order["copy"], given, self._order["each"])
@@ -64,8 +70,7 @@ class Sieve:
 
     def keep_swapped(self, test: Callable[[], object], given: object = None) -> None:
         """The same, for a module that is already imported: its functions' code is replaced in place."""
-        order = self._order
-        excerpt = Excerpt(order["file"], order["source"], order["splices"])
+        order, excerpt = self._order, self._excerpt
         original = excerpt.originals()
         loaded = [item for item in gc.get_objects() if type(item) is FunctionType]
         functions = [
@@ -85,6 +90,14 @@ class Sieve:
             test()
 
         self.keep(swapped, given)
+
+    @cached_property
+    def _excerpt(self) -> Excerpt:
+        return Excerpt(self._order["file"], self._order["source"], self._order["splices"])
+
+    def _passes_as_it_is(self, test: Callable[[str], object]) -> bool:
+        """And with time to spare, so that no variant is lost to a slow test."""
+        return forked(lambda _: test(self._order["source"]), self._order["each"] / 2)[0]
 
 
 class _Trial:

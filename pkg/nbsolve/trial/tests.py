@@ -121,8 +121,10 @@ class _Watcher:
         self.report["deselected"] += [item.nodeid for item in items if item.nodeid in self._aside]
         items[:] = [item for item in items if item.nodeid not in self._aside]
         self.report["outcomes"] = {item.nodeid: "not run" for item in items}
-        if self._sieve:
-            items.sort(key=lambda item: item.nodeid not in self._job["failing"])
+        if self._sieve:  # the failing tests go first, and then those nearest to them
+            places = {item.nodeid: place for place, item in enumerate(items)}
+            failing = [places[test] for test in self._job["failing"] if test in places]
+            items.sort(key=lambda item: min((abs(places[item.nodeid] - at) for at in failing), default=0))
         elif module := items and items[-1].getparent(pytest.Module):
             canary = pytest.Function.from_parent(module, name=self._job["canary"], callobj=_must_fail)
             items.append(canary)
@@ -133,6 +135,8 @@ class _Watcher:
             if not item.get_closest_marker("xfail"):
                 _sift(self._sieve, item)
             self.report["alive"] = self._sieve.alive
+            if self._sieve.is_done:
+                item.session.shouldstop = "sifted"
             # The original may loop for ever, and its outcome is known.
             item.runtest = lambda: None  # type: ignore[method-assign]
             yield

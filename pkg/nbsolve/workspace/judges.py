@@ -15,7 +15,8 @@ from nbsolve.task import Task, pack_check
 _CONFIGURATION = r"\.?pytest\.(ini|toml) | pyproject\.toml | tox\.ini | setup\.cfg"
 _BY_NAME = re.compile(
     rf"""(.*/)?(
-        (tests?|__snapshots__)/.* | test_[^/]*\.py | [^/]*_test\.py | tests?\.py | conftest\.py | noxfile\.py
+        (tests?|_?testing|__snapshots__)/.* | test_[^/]*\.py | [^/]*_test\.py | (tests?|_?testing)\.py
+      | conftest\.py | noxfile\.py
       | {_CONFIGURATION} | (site|user)customize\.py | [^/]*\.pth | [^/]*\.pyc | [^/]*\.(dist|egg)-info/.*
     )""",
     re.VERBOSE,
