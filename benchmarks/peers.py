@@ -88,7 +88,7 @@ def check_seconds(problem):
 def loop(problem, task, root, meter, options):
     """Samples in batches, and keeps the first that passes. A reply's definitions are put after the file's own.
 
-    Each reply is begun for the model and ends with its block, as nbsolve's are, so that no prose is paid for.
+    Each reply is begun for the model and ends with its block, so that no prose is paid for.
     """
     file = root / single_file(problem)
     source = file.read_text()
