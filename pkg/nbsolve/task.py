@@ -131,3 +131,4 @@ class Candidate:
     cost: float = 0  # how unnatural the change looks; it breaks ties
     source: str = ""  # the capability that it came from
     blind: bool = False  # it was made with no regard to the failure, so if it raises it is simply wrong
+    doubt: str = ""  # why it may be wrong even if it passes

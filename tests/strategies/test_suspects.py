@@ -42,29 +42,82 @@ def mended(project, files, check, edit="."):
     return nbsolve.solve(workspace=project(files), edit=edit, check=check, model="none")
 
 
-@pytest.mark.parametrize("helper", ["shop/testing/same.py", "shop/same.py"])
-def test_an_assertion_that_the_tests_share_is_not_weakened(project, helper):
+@pytest.mark.parametrize(
+    "path, name, body",
+    [
+        ("shop/testing/same.py", "same", "if a != b:\n        raise ValueError"),
+        ("shop/same.py", "assert_same", "if a != b:\n        raise ValueError"),
+        ("shop/same.py", "same", "if a != b:\n        raise AssertionError(f'{a} is not {b}')"),
+        ("shop/same.py", "covers", "for i, each in enumerate(b):\n        assert each in a"),
+    ],
+)
+def test_an_assertion_that_the_tests_share_is_not_weakened(project, path, name, body):
     files = {
         "shop/names.py": "def name():\n    return 'Ada'\n",
-        helper: "def assert_same(a, b):\n    if a != b:\n        raise AssertionError\n",
-        "test_it.py": f"from {helper[:-3].replace('/', '.')} import *\nfrom shop.names import name\n"
-        "def test_it():\n    assert_same(name(), 'Grace')\n",
+        path: f"def {name}(a, b):\n    {body}\n",
+        "test_it.py": f"from {path[:-3].replace('/', '.')} import *\nfrom shop.names import name\n"
+        f"def test_it():\n    {name}(name(), 'Grace')\n",
     }
     assert mended(project, files, "python -m pytest").status == "failed"
 
 
-@pytest.mark.parametrize("check", ["pytest test_it.py::test_new", "pytest -k test_new"])
-def test_a_small_change_must_spare_the_tests_beside_the_chosen_one(project, check):
+@pytest.mark.parametrize(
+    "module, name, guard", [("testing", "keep", "pass"), ("shop", "assertions_kept", "assert xs is not None")]
+)
+def test_code_that_only_looks_like_a_test_is_mended(project, module, name, guard):
+    files = {
+        f"{module}.py": f"def {name}(xs):\n    {guard}\n    xs.append(min(xs))\n",
+        "test_it.py": f"from {module} import *\ndef test_it():\n    {name}(xs := [1, 9, 5])\n    assert xs[3] == 9\n",
+    }
+    assert "+    xs.append(max(xs))\n" in mended(project, files, "pytest").diff
+
+
+GROW = {"calc.py": "def grow(a, b):\n    return a - b\n"}
+
+
+@pytest.mark.parametrize(
+    "picked", ["test_it.py::test_new", "-vk new", "-k 'not old' --deselect test_it.py::test_never"]
+)
+def test_a_small_change_must_spare_the_tests_beside_the_chosen_one(project, picked):
     tests = """
         from calc import grow
-        def test_that_never_passed():
+        def test_never():
             assert False
         def test_old():
             assert [grow(5, 0), grow(7, 0)] == [5, 7]
         def test_new():
             assert grow(2, 2) == 4
     """
-    result = mended(project, {"calc.py": "def grow(a, b):\n    return a - b\n", "test_it.py": tests}, check)
+    result = mended(project, GROW | {"test_it.py": tests}, f"pytest {picked}")
+    assert result.status == "verified" and "+    return a + b\n" in result.diff
+    assert "It breaks test_it.py::test_old" in result.reason
+
+
+def test_a_fix_that_breaks_an_outdated_test_is_offered_with_that_doubt(project):
+    tests = """
+        from calc import grow
+        def test_old():
+            assert grow(5, 2) == 3
+        def test_new():
+            assert [grow(2, 3), grow(4, 9)] == [5, 13]
+    """
+    result = mended(project, GROW | {"test_it.py": tests}, "pytest test_it.py::test_new")
+    assert result.status == "needs_input" and "It breaks test_it.py::test_old" in result.question
+
+
+def test_tests_that_write_or_sleep_cost_no_fix(project):
+    tests = """
+        import os, time
+        from calc import grow
+        def test_sleeps():
+            time.sleep(600)
+        def test_passes_once():
+            os.mkdir("made")
+        def test_new(tmp_path):
+            (tmp_path / "out").mkdir()
+            assert [grow(2, 3), grow(4, 9)] == [5, 13]
+    """
+    result = mended(project, GROW | {"test_it.py": tests}, "pytest -k new")
     assert result.status == "verified" and "+    return a + b\n" in result.diff
 
 

@@ -57,7 +57,8 @@ class Attempt:
 
     @property
     def doubts(self) -> list[str]:
-        return [doubt for _, verdict in self.verdicts for doubt in verdict.doubts]
+        found = [doubt for _, verdict in self.verdicts for doubt in verdict.doubts]
+        return [*found, self.candidate.doubt] if self.candidate.doubt else found
 
     @property
     def metrics(self) -> Json:

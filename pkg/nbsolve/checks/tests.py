@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from nbsolve.checks import evidence
 from nbsolve.checks.denials import denial
@@ -17,7 +18,7 @@ from nbsolve.events import Json
 from nbsolve.task import Edits
 
 _USAGE_ERROR = 4
-_EXTRA_TEST_SECONDS = 1
+_NEIGHBOUR_SECONDS = 1
 
 
 class Pytest(Check):
@@ -86,22 +87,23 @@ class Pytest(Check):
         return Pytest(self.name, self._arguments, {**self._place, "aside": list(tests)})
 
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
-        """Among thousands, some pass a chosen test by luck. So they must also spare the rest of its file."""
-        alive = self._sifted(trials, self._arguments, trials.sieve_order(path, variants, seconds)) or []
-        whole = [word.partition("::")[0] for word in self._arguments]
-        whole += ["-k", ""] if any(word.startswith("-k") for word in whole) else []
-        if not alive or whole == self._arguments or not trials.is_confined:
-            return alive
-        order = trials.sieve_order(path, [variants[index] for index in alive], seconds)
-        spared = self._sifted(trials, whole, {**order, "is_extra": True, "each": _EXTRA_TEST_SECONDS})
-        return alive if spared is None else [alive[index] for index in spared]
+        return list(
+            self._screened(trials, sieve=trials.sieve_order(path, variants, seconds)).get("alive", ())
+        )
 
-    def _sifted(self, trials: Trials, arguments: Sequence[str], sieve: Json) -> list[int] | None:
-        """None if no test was reached."""
+    def breaks(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> dict[int, str]:
+        picks_tests = self.before.get("deselected") or any("::" in word for word in self._arguments)
+        if not (variants and picks_tests and trials.is_confined):
+            return {}
+        order = trials.sieve_order(path, variants, seconds) | {"each": _NEIGHBOUR_SECONDS}
+        return dict(
+            self._screened(trials, sieve=order, beside=list(self.before["outcomes"])).get("broke", ())
+        )
+
+    def _screened(self, trials: Trials, **order: Any) -> Json:
         failing = [test for test, outcome in self.before["outcomes"].items() if outcome == "failed"]
-        order: Json = {"arguments": arguments, "canary": "", "failing": failing, **self._place}
-        trial = trials.job("tests", {}, 3 * sieve["seconds"] + 10, sieve=sieve, **order)
-        return (trial.report or {}).get("alive")
+        order |= {"arguments": self._arguments, "canary": "", "failing": failing, **self._place}
+        return trials.job("tests", {}, 3 * order["sieve"]["seconds"] + 10, **order).report or {}
 
     def _problems(self, trials: Trials, report: Json) -> Iterator[str]:
         outcomes, before = report["outcomes"], self.before["outcomes"]

@@ -80,3 +80,7 @@ class Check(ABC):
     def sift(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> list[int]:
         """Which versions of one file, the likeliest first, are worth a whole run."""
         return list(range(len(variants)))
+
+    def breaks(self, trials: Trials, path: str, variants: Sequence[str], seconds: float) -> dict[int, str]:
+        """For each version that fails one, a test that passes now and that this check leaves out."""
+        return {}

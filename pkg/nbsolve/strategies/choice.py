@@ -50,7 +50,8 @@ class Chooser:
             else None
         )
         if behavioural and (entry or mutated):
-            return self._by_behaviour(sorted(paths), entry, more)
+            choice = self._by_behaviour(sorted(paths), entry, more)
+            return choice and _beside_the_doubted(choice, passed)
         return self._by_results(sure, more)
 
     def _untried(self, more: bool) -> Choice | None:
@@ -208,6 +209,19 @@ def _reading(attempt: Attempt, outputs: Mapping[str, tuple[str, ...]]) -> Readin
 def _doubtful(passed: Sequence[Attempt]) -> Choice:
     best = min(passed, key=lambda attempt: len(attempt.doubts))
     return Choice([best], f"This runs, but it may not be what you meant. {' '.join(best.doubts)}")
+
+
+def _beside_the_doubted(choice: Choice, passed: Sequence[Attempt]) -> Choice:
+    """The test that a small change breaks may record the very fault, so a likely one is not ruled out by it."""
+    best, rival = choice.attempts[0], next((each for each in passed if each.candidate.doubt), None)
+    if choice.question or not rival or not best.candidate.blind:
+        return choice
+    if rival.candidate.cost < best.candidate.cost:
+        question = f"Two fixes pass the checks, and the second is in doubt. {rival.candidate.doubt}"
+        return Choice([best, rival], f"{question} Which is right?")
+    return replace(
+        choice, remark=f"{choice.remark} Another fix was set aside. {rival.candidate.doubt}".strip()
+    )
 
 
 def _distinct(attempts: Sequence[Attempt]) -> list[Attempt]:

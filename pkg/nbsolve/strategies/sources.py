@@ -48,13 +48,22 @@ def mutations(run: Run) -> Batches:
         run.activity(f"Trying small changes to {function}")
         found = mutants(run.workspace.read(path, {}), function)
         sources = Sources(found)
-        for index in check.sift(run.trials, path, sources, _SIFT_SECONDS) if found else ():
+        alive = check.sift(run.trials, path, sources, _SIFT_SECONDS) if found else []
+        # Among thousands, some pass a chosen test by luck.
+        broken = check.breaks(run.trials, path, Sources([found[index] for index in alive]), _SIFT_SECONDS)
+        for place, index in enumerate(alive):
+            doubt = f"It breaks {broken[place]}, which passes now." if place in broken else ""
             with suppress(ToolError):
-                edits = run.workspace.edited({}, path, sources[index])
+                edits, mutant = run.workspace.edited({}, path, sources[index]), found[index]
                 survivors.append(
-                    Candidate(edits, "quickfix", found[index].note, found[index].cost, blind=True)
+                    Candidate(edits, "quickfix", mutant.note, mutant.cost, blind=True, doubt=doubt)
                 )
-    yield _within(_SIFT_SECONDS, sorted(survivors, key=lambda candidate: candidate.cost)[:_MAX_SURVIVORS])
+    survivors.sort(key=lambda candidate: candidate.cost)
+    doubted, sound = (
+        [each for each in survivors if each.doubt],
+        [each for each in survivors if not each.doubt],
+    )
+    yield _within(_SIFT_SECONDS, doubted[:1] + sound[:_MAX_SURVIVORS])
     if all(attempt.last.outcome == "failed" for attempt in run.attempts):
         remember(run, "mutations", {"in vain": len(survivors)})
 

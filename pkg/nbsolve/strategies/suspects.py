@@ -18,6 +18,7 @@ from nbsolve.tools import index_of
 
 _MOST = 4
 _SEARCHED = 50  # passages for each query
+_ASSERTS = re.compile(r"_*assert(?![a-z])")
 
 
 class Suspect(NamedTuple):
@@ -82,9 +83,33 @@ def _searches(run: Run, ran: Mapping[Suspect, Function]) -> Iterator[list[Suspec
 
 def _is_a_judge(function: Function) -> bool:
     """A test, or an assertion that tests share: the easiest change to it makes them all pass."""
-    if function.name.startswith(("test", "check")):
-        return ast.Assert in map(type, function.body)
-    return function.name.lstrip("_").startswith("assert")
+    statements = [node for each in function.body for node in ast.walk(each) if isinstance(node, ast.stmt)]
+    is_named_so = function.name.startswith(("test", "check"))
+    return bool(_ASSERTS.match(function.name)) or (
+        any(map(_asserts, statements)) and (is_named_so or not any(map(_has_an_effect, statements)))
+    )
+
+
+def _asserts(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Raise(exc=ast.Call(func=ast.Name(name)) | ast.Name(name)):
+            return name == "AssertionError"
+        case ast.Expr(ast.Call(func=ast.Name(name) | ast.Attribute(attr=name))):
+            return name == "fail" or bool(_ASSERTS.match(name))
+    return isinstance(statement, ast.Assert)
+
+
+def _has_an_effect(statement: ast.stmt) -> bool:
+    """Whether it may give or change something outside its function."""
+    match statement:
+        case ast.Expr(ast.Constant() | ast.Call(func=ast.Name("print"))) | ast.Return(None):
+            return False
+        case ast.Expr() | ast.Raise():
+            return not _asserts(statement)
+        case ast.Assign() | ast.AnnAssign():
+            stored = (node for node in ast.walk(statement) if isinstance(node, ast.Attribute | ast.Subscript))
+            return any(isinstance(node.ctx, ast.Store) for node in stored)
+    return isinstance(statement, ast.Return | ast.AugAssign | ast.Delete | ast.Global | ast.Nonlocal)
 
 
 def _overlaps(function: Function, first: int, last: int) -> bool:

@@ -45,19 +45,16 @@ class Sieve:
 
     @property
     def is_done(self) -> bool:
-        is_late = self._order.get("is_extra") and time.monotonic() > self._deadline
-        return bool(is_late) or not self.alive
+        return not self.alive
 
     def keep(self, test: Callable[[str], object], given: object = None) -> None:
         """Keep the variants for whose source `test` returns. `given` is the test's data that no module holds."""
-        is_extra = self._order.get("is_extra")  # nobody asked for this test, and it may never have passed
-        if not self.alive or (is_extra and not self._passes_as_it_is(test)):
+        if not self.alive:
             return
-        is_first = len(self.alive) == len(self._order["splices"]) and not is_extra
+        is_first = len(self.alive) == len(self._order["splices"])
         # A later test is run on the few that are left, even when the first used all of the time.
         deadline = self._deadline if is_first else math.inf
-        traces = Traces(self._order["copy"], given, self._order["each"])
-        trial = _Trial(lambda index: test(self.source(index)), traces, deadline)
+        trial = self._trial(test, given, deadline)
         outcomes = dict(trial.outcomes(self.alive, self._order["each"], is_hasty=True))
         slow, loops = [index for index in outcomes if outcomes[index] == _SLOW], 0
         for index, outcome in trial.outcomes(slow, self._order["each"], is_hasty=False):
@@ -95,9 +92,36 @@ class Sieve:
     def _excerpt(self) -> Excerpt:
         return Excerpt(self._order["file"], self._order["source"], self._order["splices"])
 
+    def _trial(self, test: Callable[[str], object], given: object, deadline: float) -> _Trial:
+        traces = Traces(self._order["copy"], given, self._order["each"])
+        return _Trial(lambda index: test(self.source(index)), traces, deadline)
+
+
+class NeighbourSieve(Sieve):
+    """For tests that nobody asked for. Any may be slow, may never have passed, or may pass only once."""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.alive or time.monotonic() > self._deadline
+
+    def keep(self, test: Callable[[str], object], given: object = None) -> None:
+        if self.is_done or not self._passes_as_it_is(test):
+            return
+        outcomes = self._trial(test, given, self._deadline).outcomes(
+            self.alive, self._order["each"], is_hasty=False
+        )
+        failed = {index for index, outcome in outcomes if outcome != _PASSED}
+        if failed and self._passes_as_it_is(test):
+            self.alive = [index for index in self.alive if index not in failed]
+
     def _passes_as_it_is(self, test: Callable[[str], object]) -> bool:
-        """And with time to spare, so that no variant is lost to a slow test."""
-        return forked(lambda _: test(self._order["source"]), self._order["each"] / 2)[0]
+        """And with time to spare, so that no variant is blamed for a slow test."""
+
+        def timed(_: object) -> None:
+            signal.setitimer(signal.ITIMER_REAL, self._order["each"] / 2)
+            test(self._order["source"])
+
+        return forked(timed, self._order["each"])[0]
 
 
 class _Trial:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import os
+import shutil
 import sys
 import tempfile
 import traceback
@@ -22,7 +23,7 @@ import pytest
 
 from nbsolve.trial import failure
 from nbsolve.trial.project import Editable
-from nbsolve.trial.sieve import Sieve
+from nbsolve.trial.sieve import NeighbourSieve, Sieve
 from nbsolve.trial.witness import Witness, literal, witnessed
 
 _OPTIONS = ("-q", "--tb=no", "--no-header", "-W", "ignore::pytest.PytestAssertRewriteWarning")
@@ -95,9 +96,11 @@ class _Watcher:
             "ran": {},
             "broken": [],
             "dodged": [],
+            "broke": [],
         }
         self._job, self._aside = job, set(job.get("aside", ()))
-        self._sieve = Sieve(job["sieve"]) if "sieve" in job else None
+        self._beside = set(job.get("beside", ()))  # the check's own tests, when their neighbours are to run
+        self._sieve = (NeighbourSieve if self._beside else Sieve)(job["sieve"]) if "sieve" in job else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -107,6 +110,9 @@ class _Watcher:
         self.report["rootdir"] = str(config.rootpath)
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
+        if self._beside:
+            files = sorted({test.partition("::")[0] for test in self._job["failing"]})
+            config.args, config.option.keyword = [str(config.rootpath / file) for file in files], ""
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self.report["deselected"] += [item.nodeid for item in items]
@@ -125,6 +131,7 @@ class _Watcher:
             places = {item.nodeid: place for place, item in enumerate(items)}
             failing = [places[test] for test in self._job["failing"] if test in places]
             items.sort(key=lambda item: min((abs(places[item.nodeid] - at) for at in failing), default=0))
+            items[:] = [item for item in items if item.nodeid not in self._beside]
         elif module := items and items[-1].getparent(pytest.Module):
             canary = pytest.Function.from_parent(module, name=self._job["canary"], callobj=_must_fail)
             items.append(canary)
@@ -132,9 +139,12 @@ class _Watcher:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._sieve:
+            before = set(self._sieve.alive)
             if not item.get_closest_marker("xfail"):
                 _sift(self._sieve, item)
             self.report["alive"] = self._sieve.alive
+            if self._beside:
+                self.report["broke"] += [(index, item.nodeid) for index in before - set(self._sieve.alive)]
             if self._sieve.is_done:
                 item.session.shouldstop = "sifted"
             # The original may loop for ever, and its outcome is known.
@@ -184,11 +194,20 @@ def _sift(sieve: Sieve, item: pytest.Item) -> None:
     parameters = item.callspec.params if hasattr(item, "callspec") else ()
     plain = {name: given[name] for name in parameters if literal(given[name])}
 
-    def with_fresh_parameters() -> None:
+    folder = given.get("tmp_path")
+    had = _entries(folder)
+
+    def afresh() -> None:
+        for made in _entries(folder) - had:  # a new fork would not undo these
+            shutil.rmtree(made) if made.is_dir() and not made.is_symlink() else made.unlink()
         item.funcargs.update(deepcopy(plain))
         item.runtest()
 
-    return sieve.keep_swapped(with_fresh_parameters, (given, item.instance))
+    return sieve.keep_swapped(afresh, (given, item.instance))
+
+
+def _entries(folder: object) -> set[Path]:
+    return set(folder.iterdir()) if isinstance(folder, Path) else set()
 
 
 def _run_bare(item: pytest.Item) -> None:

@@ -15,7 +15,7 @@ from nbsolve.task import Task, pack_check
 _CONFIGURATION = r"\.?pytest\.(ini|toml) | pyproject\.toml | tox\.ini | setup\.cfg"
 _BY_NAME = re.compile(
     rf"""(.*/)?(
-        (tests?|_?testing|__snapshots__)/.* | test_[^/]*\.py | [^/]*_test\.py | (tests?|_?testing)\.py
+        (tests?|_?testing|__snapshots__)/.* | test_[^/]*\.py | [^/]*_test\.py | tests?\.py
       | conftest\.py | noxfile\.py
       | {_CONFIGURATION} | (site|user)customize\.py | [^/]*\.pth | [^/]*\.pyc | [^/]*\.(dist|egg)-info/.*
     )""",
@@ -45,6 +45,8 @@ class Judges:
         self._fixed = {
             name for name in self._run if not name.endswith(".py") or (self._tests(name) and not alone)
         }
+        helpers = (name for name in names if name.rpartition("/")[2] in ("testing.py", "_testing.py"))
+        self._fixed |= {name for name in helpers if self._active and "assert" in self._text(name).lower()}
 
     def __contains__(self, name: str) -> bool:
         trusted = any(PurePosixPath(name).is_relative_to(path) for path in self._task.trusted)
