@@ -23,7 +23,7 @@ AFTER = {
 
 
 @pytest.mark.slow
-def test_a_commit_becomes_a_task_with_one_of_its_tests_visible(tmp_path):
+def test_a_commit_becomes_a_task_with_one_visible_test_and_a_known_place(tmp_path):
     clone, suite, fixes = tmp_path / "clone", tmp_path / "suite", tmp_path / "fixes.jsonl"
     commits = committed(clone, BEFORE, AFTER), committed(clone, {"README": "Words."})
     fixes.write_text("".join(json.dumps({"commit": each, "query": "Fix add 🐛"}) + "\n" for each in commits))
@@ -33,3 +33,5 @@ def test_a_commit_becomes_a_task_with_one_of_its_tests_visible(tmp_path):
     assert (problem.goal, problem.edit) == ("Fix add 🐛", ["sums"]) and "test_shown" in problem.check[0]
     assert all(name in problem.hidden_commands[0] for name in ("test_kept_back", "test_old"))
     assert b"42" not in b"".join(problem.start.values())
+    ranked = subprocess.check_output([sys.executable, SCRIPT.with_name("suspects.py"), suite], text=True)
+    assert "first in 1, and tried in 1" in ranked
