@@ -46,6 +46,7 @@ def mended(project, files, check, edit="."):
     "path, name, body",
     [
         ("shop/testing/same.py", "same", "if a != b:\n        raise ValueError"),
+        ("shop/testing.py", "same", "if a != b:\n        raise ValueError"),
         ("shop/same.py", "assert_same", "if a != b:\n        raise ValueError"),
         ("shop/same.py", "same", "if a != b:\n        raise AssertionError(f'{a} is not {b}')"),
         ("shop/same.py", "covers", "for i, each in enumerate(b):\n        assert each in a"),
@@ -62,7 +63,13 @@ def test_an_assertion_that_the_tests_share_is_not_weakened(project, path, name, 
 
 
 @pytest.mark.parametrize(
-    "module, name, guard", [("testing", "keep", "pass"), ("shop", "assertions_kept", "assert xs is not None")]
+    "module, name, guard",
+    [
+        ("testing", "keep", "pass"),
+        ("shop", "assertions_kept", "assert xs is not None"),
+        ("shop", "checkout", "for x in xs: assert x"),
+        ("shop", "check_in", "assert xs\n    if xs is None: return 1"),
+    ],
 )
 def test_code_that_only_looks_like_a_test_is_mended(project, module, name, guard):
     files = {
@@ -103,6 +110,57 @@ def test_a_fix_that_breaks_an_outdated_test_is_offered_with_that_doubt(project):
     """
     result = mended(project, GROW | {"test_it.py": tests}, "pytest test_it.py::test_new")
     assert result.status == "needs_input" and "It breaks test_it.py::test_old" in result.question
+    assert result.state.proposals[0]["evidence"]["strength"] == "weaker"
+
+
+def test_a_stage_keeps_its_doubt(project):
+    code = "def price(n, unit):\n    return n * unit\n\ndef big(a, b):\n    return min(a, b)\n"
+    tests = """
+        from calc import *
+        def test_price():
+            assert [price(5, 2), price(3, 4)] == [10, 12]
+        def test_new_discount():
+            assert price(100, 2) == 198
+        def test_new_big():
+            assert [big(2, 3), big(9, 4)] == [3, 9]
+    """
+    result = mended(project, {"calc.py": code, "test_it.py": tests}, "pytest -k new")
+    assert result.status == "needs_input" and "It breaks test_it.py::test_price" in result.question
+
+
+def test_one_lucky_change_does_not_hide_two_faults(project):
+    code = "".join(f"def {name}(n):\n    return n - 1\n" for name in ("tax", "ship"))
+    tests = """
+        from calc import *
+        def test_scale():
+            assert [scale(3), scale(10)] == [6, 20]
+        def test_new_home():
+            assert scale(tax(3)) == 8
+        def test_new_abroad():
+            assert scale(ship(3)) == 8
+    """
+    files = {"calc.py": f"{code}def scale(n):\n    return n * 2\n", "test_it.py": tests}
+    result = mended(project, files, "pytest -k new")
+    assert result.status == "verified" and result.diff.count("+    return n + 1\n") == 2
+
+
+@pytest.mark.slow
+def test_a_slow_fixture_does_not_cost_the_doubt(project):
+    tests = """
+        import pytest, time
+        from calc import grow
+        @pytest.fixture
+        def server():
+            time.sleep(600)
+        def test_new():
+            assert [grow(2, 3), grow(4, 9)] == [5, 13]
+        def test_old():
+            assert grow(5, 2) == 3
+        def test_served(server):
+            pass
+    """
+    result = mended(project, GROW | {"test_it.py": tests}, "pytest -k new")
+    assert "It breaks test_it.py::test_old" in result.question
 
 
 def test_tests_that_write_or_sleep_cost_no_fix(project):

@@ -68,6 +68,8 @@ def proposal_of(run: Run, attempt: Attempt) -> Json:
 
 def _evidence(run: Run, attempt: Attempt) -> Json:
     caveats = [weakness for _, verdict in attempt.verdicts for weakness in verdict.weaknesses]
+    alike = (each.candidate for each in run.attempts if each.candidate.edits == attempt.candidate.edits)
+    caveats += [candidate.doubt for candidate in alike if candidate.doubt]
     if tests := [name for name in attempt.candidate.edits if run.workspace.judges.is_run(name)]:
         caveats.append(f"The change touches {tests[0]}, which is part of the checks.")
     strength = "weaker" if caveats else "strong" if run.task.has_hidden else "good"

@@ -18,6 +18,7 @@ from nbsolve.tools import index_of
 
 _MOST = 4
 _SEARCHED = 50  # passages for each query
+_TESTS = re.compile(r"test|check(?![a-z])")
 _ASSERTS = re.compile(r"_*assert(?![a-z])")
 
 
@@ -84,7 +85,8 @@ def _searches(run: Run, ran: Mapping[Suspect, Function]) -> Iterator[list[Suspec
 def _is_a_judge(function: Function) -> bool:
     """A test, or an assertion that tests share: the easiest change to it makes them all pass."""
     statements = [node for each in function.body for node in ast.walk(each) if isinstance(node, ast.stmt)]
-    is_named_so = function.name.startswith(("test", "check"))
+    gives = any(isinstance(each, ast.Return) and each.value for each in statements)
+    is_named_so = bool(_TESTS.match(function.name)) and not gives
     return bool(_ASSERTS.match(function.name)) or (
         any(map(_asserts, statements)) and (is_named_so or not any(map(_has_an_effect, statements)))
     )

@@ -6,6 +6,7 @@ import functools
 import importlib.metadata
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import traceback
@@ -113,6 +114,16 @@ class _Watcher:
         if self._beside:
             files = sorted({test.partition("::")[0] for test in self._job["failing"]})
             config.args, config.option.keyword = [str(config.rootpath / file) for file in files], ""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, None, None]:
+        if self._beside:  # a slow fixture must not cost what was found before it
+            order = self._job["sieve"]
+            signal.signal(signal.SIGALRM, lambda *_: pytest.exit("sifted"))
+            signal.alarm(int(order["seconds"] + 2 * order["each"]))
+        yield
+        if self._beside:
+            signal.alarm(0)
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self.report["deselected"] += [item.nodeid for item in items]

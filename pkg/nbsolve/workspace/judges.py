@@ -25,6 +25,7 @@ _BY_NAME = re.compile(
 _NATIVE = re.compile(
     r".*\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|h\+\+|cuh|inl|ipp|tpp|txx)(\.in)?", re.IGNORECASE
 )
+_OBJECTS = re.compile(r"assert|\braise\b|\bfail\(", re.IGNORECASE)
 _A_CHECKER = re.compile(r"test|check|verif|valid|eval|grade|bench")
 
 
@@ -46,7 +47,7 @@ class Judges:
             name for name in self._run if not name.endswith(".py") or (self._tests(name) and not alone)
         }
         helpers = (name for name in names if name.rpartition("/")[2] in ("testing.py", "_testing.py"))
-        self._fixed |= {name for name in helpers if self._active and "assert" in self._text(name).lower()}
+        self._fixed |= {name for name in helpers if self._active and _OBJECTS.search(self._text(name))}
 
     def __contains__(self, name: str) -> bool:
         trusted = any(PurePosixPath(name).is_relative_to(path) for path in self._task.trusted)

@@ -127,8 +127,8 @@ def _mended(progress: Progress, before: Attempt, target: _Target, batches: int) 
     def choose(more: bool) -> Choice | None:
         """Only the fixes that break nothing, and mend most of the other tests too, stay in the running."""
         sound = [each for each in child.attempts if each.passed and not _breaks(before, after(each))]
-        most = max((after(each).reach for each in sound), default=None)
-        best = [each for each in sound if after(each).reach == most]
+        sure = [each for each in sound if not each.candidate.doubt] or sound
+        best = [each for each in sound if all(after(each).reach >= after(other).reach for other in sure)]
         child.attempts[:] = [each for each in child.attempts if not each.passed or each in best]
         return chooser.choose(more)
 

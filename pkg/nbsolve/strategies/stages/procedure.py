@@ -130,7 +130,7 @@ class StagedRepair(Repair):
         chooser, staged = Chooser(run), []
 
         def stages(run: Run) -> Batches:
-            if not any(attempt.last.outcome != "failed" for attempt in run.attempts):
+            if all(each.last.outcome == "failed" or each.candidate.doubt for each in run.attempts):
                 self._progress = Progress(run, sources, NOTHING, ["tests"])
                 if choice := by_failing_tests(self._progress):
                     staged.append(choice)

@@ -101,7 +101,8 @@ class Progress:
 
     def choice(self, whole: Attempt) -> Choice:
         """Where a stage had two fixes, and the task's checks cannot tell them apart either, the user does."""
-        attempts, questions, remark = [whole], [], ""
+        attempts, remark = [whole], ""
+        questions = [step.record["question"] for step in self.steps if not step.rival]  # a lone fix's doubts
         for step in self.steps:
             if not (step.rival and whole.passed and len(attempts) < _MAX_OFFERED):
                 continue
@@ -115,7 +116,7 @@ class Progress:
             if other.passed:
                 attempts.append(other)
                 questions.append(step.record["question"])
-        return Choice(attempts, " ".join(questions), remark)
+        return Choice(attempts, " ".join(filter(None, questions)), remark)
 
     def swapped(self, step: Step, instead: Edits) -> Edits | None:
         """The edits so far, had this stage made those `instead`. None if later ones have changed the same lines."""
